@@ -1,0 +1,54 @@
+//! Device code. Each `device/NAME.hip` becomes the module `NAME` here, with a static for each kernel.
+//! Real back ends compile the source at run time; the simulated one runs the host build.
+
+use std::ffi::{CStr, c_void};
+
+include!(concat!(env!("OUT_DIR"), "/modules.rs"));
+
+/// One source file, compiled and loaded as a unit.
+pub struct Module {
+    pub name: &'static str,
+    source: &'static str,
+    /// Stands in for the source on NVIDIA, where that can't be compiled there.
+    pub ptx: Option<&'static str>,
+    /// Names of its texture references.
+    pub textures: &'static [&'static str],
+    pub host_constant_bytes: extern "C" fn() -> usize,
+}
+
+impl Module {
+    /// The text to give a run-time compiler.
+    pub fn source(&self) -> String {
+        format!("{}#line 1\n{}", include_str!("../device/prelude.h"), self.source)
+    }
+}
+
+pub struct Kernel {
+    pub module: &'static Module,
+    pub name: &'static CStr,
+    pub host: &'static HostKernel,
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Extent(pub u32, pub u32, pub u32);
+
+/// A kernel as compiled for the host. Mirrors `HostKernel` in `device/simulated.h`.
+#[repr(C)]
+pub struct HostKernel {
+    /// Runs the whole grid, given a pointer to each argument.
+    pub run: unsafe extern "C" fn(grid: Extent, block: Extent, arguments: *const *const c_void),
+    argument_sizes: *const usize,
+    argument_count: usize,
+}
+
+// SAFETY: its pointer leads to a constant array.
+unsafe impl Sync for HostKernel {}
+
+impl HostKernel {
+    /// The size of each of the kernel's parameters, as the C++ compiler has it.
+    pub fn argument_sizes(&self) -> &[usize] {
+        // SAFETY: `OnHost` fills both fields from one static array.
+        unsafe { std::slice::from_raw_parts(self.argument_sizes, self.argument_count) }
+    }
+}

@@ -1,0 +1,313 @@
+//! The documents of the REST API. Their comments become its reference.
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{
+    Artifact, Backend, Conclusion, Counts, Digest, Kind, Outcome, Purpose, Role, RunId, Selector, Verdict,
+};
+
+/// What to run, and where.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct RunRequest {
+    /// A built-in or registered suite. With neither this nor `bundle`, it is `hip`.
+    pub suite: Option<String>,
+    /// An uploaded suite.
+    pub bundle: Option<Digest>,
+    /// Globs on case names. None means every case.
+    pub filter: Vec<String>,
+    pub exclude: Vec<String>,
+    /// Keeps only cases with one of these tags or labels.
+    pub tags: Vec<String>,
+    pub on: Selector,
+    pub each: Option<Each>,
+    /// Names what is under test.
+    pub build: Option<String>,
+    /// How long the run may take, as in `90m`. The default is `6h`.
+    pub deadline: Option<String>,
+    /// Waits for a matching device to enrol, instead of ending at once when there is none.
+    pub wait_for_device: bool,
+}
+
+/// Runs every case once for each architecture, or for each device.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString, ToSchema,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Each {
+    Arch,
+    Device,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Run {
+    pub id: RunId,
+    /// The run's page.
+    pub url: String,
+    pub suite: String,
+    pub built_in: bool,
+    /// Its devices are simulated, so it says nothing about a GPU.
+    pub simulated: bool,
+    /// It was read from result files.
+    pub imported: bool,
+    /// Null while the run is going.
+    pub conclusion: Option<Conclusion>,
+    /// Why the run is waiting, or why it gave no answer.
+    pub reason: Option<String>,
+    /// Results planned: cases times variants. Zero until the suite has been listed.
+    pub planned: u64,
+    /// Provisional until the run has a conclusion.
+    pub counts: Counts,
+    /// Failures that arrived after the verdicts were sealed.
+    pub late_failures: u64,
+    pub build: Option<String>,
+    /// Digest of what is under test: the bundle, or the built-in cases.
+    pub digest: Option<String>,
+    pub request: RunRequest,
+    pub submitted_by: String,
+    pub created_at: DateTime<Utc>,
+    pub deadline: DateTime<Utc>,
+    pub finished_at: Option<DateTime<Utc>>,
+}
+
+impl Run {
+    /// Seconds from submission until it finished, or until now.
+    pub fn elapsed_s(&self) -> f64 {
+        (self.finished_at.unwrap_or_else(Utc::now) - self.created_at).as_seconds_f64().max(0.0)
+    }
+}
+
+/// Where a result comes from. Fields are null where that is unknown, as for an import.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Variant {
+    pub backend: Option<Backend>,
+    pub arch: Option<String>,
+    /// Set when the run goes to each device.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub device: Option<String>,
+}
+
+impl std::fmt::Display for Variant {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let backend = self.backend.map(|backend| match backend {
+            Backend::Sim => "simulated".into(),
+            Backend::Hip | Backend::Cuda => backend.to_string(),
+        });
+        let arch = self.arch.clone().filter(|_| self.backend != Some(Backend::Sim));
+        f.write_str(&[backend, arch, self.device.clone()].into_iter().flatten().collect::<Vec<_>>().join(" "))
+    }
+}
+
+/// One case on one variant.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct CaseResult {
+    /// Its place in the run.
+    pub position: u32,
+    pub case_id: i32,
+    pub case: String,
+    pub group: String,
+    pub kind: Kind,
+    /// Null until the case has finished.
+    pub verdict: Option<Verdict>,
+    pub message: Option<String>,
+    /// A shell command that repeats the failure.
+    pub reproduce: Option<String>,
+    pub variant: Variant,
+    pub attempts: Vec<AttemptSummary>,
+    pub measurements: Vec<MeasurementSummary>,
+    /// Set while a long case is running.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub running: Option<Running>,
+}
+
+impl CaseResult {
+    /// The duration of the first attempt that counts.
+    pub fn duration_s(&self) -> Option<f64> {
+        self.attempts.iter().find(|attempt| attempt.voided.is_none()).map(|attempt| attempt.duration_s)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct AttemptSummary {
+    pub outcome: Outcome,
+    pub purpose: Purpose,
+    pub device: Option<String>,
+    pub host: Option<String>,
+    pub duration_s: f64,
+    pub message: Option<String>,
+    /// The process was started for this case alone.
+    pub own_process: bool,
+    /// Cases that ran before it in its process.
+    pub predecessors: u32,
+    /// Cases that ran on its device at the same time.
+    pub neighbours: u32,
+    /// For a replay, the company that it was given.
+    pub company: Option<String>,
+    /// The outside evidence for not counting this attempt.
+    pub voided: Option<String>,
+    /// Why a failure is expected here.
+    pub expectation: Option<String>,
+    /// It arrived after sealing, and has no say in the verdict.
+    pub late: bool,
+    pub notes: Vec<String>,
+    pub output_bytes: u64,
+    /// Bytes cut from the middle of the output.
+    pub output_dropped: u64,
+    pub artifacts: Vec<Artifact>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct MeasurementSummary {
+    pub name: String,
+    pub unit: String,
+    pub median: f64,
+    pub min: f64,
+    pub max: f64,
+    pub count: u32,
+    /// The raw samples. Only the route for a single result gives them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub samples: Option<Vec<f64>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Running {
+    pub device: String,
+    pub running_s: f64,
+    /// The end of its output so far.
+    pub tail: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct FleetDevice {
+    pub uuid: String,
+    pub host: String,
+    pub backend: Backend,
+    pub arch: String,
+    pub name: String,
+    pub driver: String,
+    pub runtime: String,
+    pub pci_address: String,
+    pub memory_bytes: u64,
+    /// How many processes may share it.
+    pub lanes: u32,
+    pub state: DeviceState,
+    /// The runs that it is working on.
+    pub runs: Vec<RunId>,
+    pub agent_version: String,
+    pub last_seen: DateTime<Utc>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum DeviceState {
+    Idle,
+    Busy,
+    Offline,
+}
+
+/// A case, and its verdicts in recent runs.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct CaseHistory {
+    pub id: i32,
+    pub suite: String,
+    pub group: String,
+    pub case: String,
+    pub kind: Kind,
+    pub history: Page<HistoryEntry>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct HistoryEntry {
+    pub run: RunId,
+    pub position: u32,
+    pub build: Option<String>,
+    pub created_at: DateTime<Utc>,
+    pub verdict: Verdict,
+    pub variant: Variant,
+    pub measurements: Vec<MeasurementSummary>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Page<T> {
+    pub items: Vec<T>,
+    /// Pass it as `cursor` to get the next page. Null on the last.
+    pub next_cursor: Option<String>,
+}
+
+impl<T> Page<T> {
+    /// Makes a page from up to `limit + 1` items. One too many shows that there is a next page.
+    pub fn of(mut items: Vec<T>, limit: usize, cursor_of: impl Fn(&T) -> i64) -> Page<T> {
+        let has_more = items.len() > limit;
+        items.truncate(limit);
+        Page { next_cursor: items.last().filter(|_| has_more).map(|last| cursor_of(last).to_string()), items }
+    }
+
+    /// For a list that is always short.
+    pub fn whole(items: Vec<T>) -> Page<T> {
+        Page { items, next_cursor: None }
+    }
+
+    pub fn map<U>(self, convert: impl FnMut(T) -> U) -> Page<U> {
+        Page { items: self.items.into_iter().map(convert).collect(), next_cursor: self.next_cursor }
+    }
+}
+
+/// The answer to a bundle's manifest.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct BundleReceipt {
+    /// Set once the bundle is whole and stored.
+    pub bundle: Option<Digest>,
+    /// Blobs to upload before sending the manifest again.
+    pub missing: Vec<Digest>,
+}
+
+/// A suite that runs can ask for by name.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Suite {
+    pub name: String,
+    /// Null for a built-in suite.
+    pub bundle: Option<Digest>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Registration {
+    /// Registered under the name in its `hipfarm.toml`.
+    pub bundle: Digest,
+}
+
+/// An error, as RFC 9457 has it.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Problem {
+    pub title: String,
+    pub status: u16,
+    pub detail: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TokenRequest {
+    pub name: String,
+    pub role: Role,
+    /// How long it lasts, as in `90d`. By default it lasts until it is revoked.
+    #[serde(default)]
+    pub expires: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct NewToken {
+    /// It can't be read back later.
+    pub token: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Token {
+    pub name: String,
+    pub role: Role,
+    pub created_at: DateTime<Utc>,
+    pub expires_at: Option<DateTime<Utc>>,
+}

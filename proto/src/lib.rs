@@ -1,0 +1,71 @@
+//! The wire protocol and the words that every part of the farm shares. Nothing here does I/O.
+
+pub mod api;
+mod attempt;
+pub mod bundle;
+mod capture;
+mod case;
+mod digest;
+pub mod limits;
+mod role;
+mod selection;
+mod selector;
+pub mod suite;
+pub mod text;
+mod verdict;
+
+/// Messages generated from the `.proto` files.
+pub mod wire {
+    tonic::include_proto!("hipfarm.v1");
+}
+
+pub use capture::Capture;
+pub use digest::Digest;
+pub use role::Role;
+pub use selection::{Globs, Selection};
+pub use selector::{Labels, Selector};
+pub use verdict::{ALONE_RUNS, Conclusion, Counts, REPLAYS, Trial, Verdict};
+pub use wire::{Artifact, Attempt, Backend, Case, Device, Isolation, Kind, Measurement, Outcome, Purpose};
+
+/// Raised whenever an older agent would misread a coordinator, or the reverse.
+pub const PROTOCOL_VERSION: u32 = 1;
+
+/// How often an agent says that it is alive.
+pub const HEARTBEAT: std::time::Duration = std::time::Duration::from_secs(2);
+
+/// A run's number, as shown in its URL.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    serde::Serialize,
+    serde::Deserialize,
+    utoipa::ToSchema,
+)]
+pub struct RunId(pub i64);
+
+impl std::fmt::Display for RunId {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// Input that its sender has to correct. The text names the cause.
+#[derive(Debug, thiserror::Error, PartialEq, Eq)]
+#[error("{0}")]
+pub struct Invalid(pub String);
+
+/// Returns an [`Invalid`] with a formatted message unless the condition holds.
+#[macro_export]
+macro_rules! require {
+    ($condition:expr, $($message:tt)+) => {
+        if !$condition {
+            return Err($crate::Invalid(format!($($message)+)).into());
+        }
+    };
+}

@@ -1,0 +1,108 @@
+//! Choosing cases by name.
+
+use std::collections::{HashMap, HashSet};
+
+use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+
+use crate::{Case, Invalid, limits, require};
+
+/// Patterns on case names. Names often hold brackets and braces, so a pattern that spells a name
+/// exactly selects just as well as its reading as a glob.
+#[derive(Clone, Debug)]
+pub struct Globs {
+    globs: GlobSet,
+    exact: HashSet<String>,
+}
+
+impl Globs {
+    pub fn new(patterns: &[String]) -> Result<Self, Invalid> {
+        require!(
+            patterns.len() <= limits::PATTERNS_PER_RUN,
+            "more than {} patterns",
+            limits::PATTERNS_PER_RUN
+        );
+        let mut globs = GlobSetBuilder::new();
+        for pattern in patterns {
+            require!(
+                pattern.len() <= limits::CASE_NAME,
+                "a pattern is longer than {} bytes",
+                limits::CASE_NAME
+            );
+            require!(!pattern.contains('\0'), "a pattern holds a NUL byte");
+            match GlobBuilder::new(pattern).backslash_escape(true).build() {
+                Ok(glob) => drop(globs.add(glob)),
+                Err(error) => require!(!pattern.contains(['*', '?']), "{error}"),
+            }
+        }
+        let globs = globs.build().map_err(|error| Invalid(error.to_string()))?;
+        Ok(Globs { globs, exact: patterns.iter().cloned().collect() })
+    }
+
+    pub fn matches(&self, name: &str) -> bool {
+        self.exact.contains(name) || self.globs.is_match(name)
+    }
+}
+
+/// The cases that a run asks for.
+#[derive(Clone, Debug)]
+pub struct Selection {
+    filter: Option<Globs>,
+    exclude: Globs,
+    tags: Vec<String>,
+}
+
+impl Selection {
+    pub fn new(filter: &[String], exclude: &[String], tags: &[String]) -> Result<Self, Invalid> {
+        tags.iter().try_for_each(|tag| crate::text::check_label("a tag", tag))?;
+        let filter = (!filter.is_empty()).then(|| Globs::new(filter)).transpose()?;
+        Ok(Selection { filter, exclude: Globs::new(exclude)?, tags: tags.to_vec() })
+    }
+
+    fn asks_for(&self, case: &Case) -> bool {
+        self.filter.as_ref().is_none_or(|filter| filter.matches(&case.name))
+            && !self.exclude.matches(&case.name)
+            && (self.tags.is_empty() || self.tags.iter().any(|tag| case.tags.contains(tag)))
+    }
+
+    /// Keeps the cases asked for, and the fixtures that they bring along.
+    pub fn apply(&self, cases: Vec<Case>) -> Vec<Case> {
+        let mut chosen: Vec<bool> = cases.iter().map(|case| self.asks_for(case)).collect();
+        let chained = || cases.iter().enumerate().filter(|(_, case)| case.chain.is_some());
+        let by_name: HashMap<&str, usize> =
+            chained().map(|(index, case)| (case.name.as_str(), index)).collect();
+        let mut unvisited: Vec<usize> =
+            chained().map(|(index, _)| index).filter(|&index| chosen[index]).collect();
+        while let Some(index) = unvisited.pop() {
+            let brought = cases[index].chain.iter().flat_map(|chain| &chain.brings);
+            for &other in brought.filter_map(|name| by_name.get(name.as_str())) {
+                if !std::mem::replace(&mut chosen[other], true) {
+                    unvisited.push(other);
+                }
+            }
+        }
+        cases.into_iter().zip(chosen).filter_map(|(case, chosen)| chosen.then_some(case)).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    #[test]
+    fn a_star_crosses_slashes_and_a_broken_glob_is_refused() {
+        assert!(Globs::new(&["Suite*2".into()]).unwrap().matches("Suite/Param.Test/2"));
+        assert!(Globs::new(&["Unit_[*".into()]).unwrap_err().0.contains("Unit_[*"));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(2), ..Default::default() })]
+
+        #[test]
+        fn a_name_selects_itself(name in r"[a-c\[\]{},<> \\!^-]{1,12}") {
+            prop_assert!(Globs::new(std::slice::from_ref(&name)).unwrap().matches(&name));
+        }
+    }
+}
