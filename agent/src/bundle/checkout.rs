@@ -1,0 +1,60 @@
+//! Lays a bundle out in a folder. Files are copies, so a case that writes can't spoil the cache.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use hipfarm_proto::bundle::{Bundle, Entry};
+use hipfarm_proto::suite::Framework;
+use hipfarm_proto::wire::Checkout;
+
+use super::relocate;
+
+/// [`Bundle::check`] vouches that each entry's parent is a real folder, so nothing lands outside.
+pub fn unpack(bundle: Bundle, cache: &Path, into: &Path) -> Result<Checkout> {
+    let is_ctest = bundle.check()?.kind == Framework::Ctest;
+    fs::create_dir_all(into)?;
+    let folder = into.canonicalize()?.to_string_lossy().into_owned();
+    let mut library_folders = Vec::new();
+    // Paths sort after their parents.
+    for (name, entry) in &bundle.entries {
+        let path = into.join(name);
+        let made = match entry {
+            Entry::Folder { .. } => fs::create_dir(&path),
+            Entry::Link { target } => symlink(target, &path),
+            Entry::File { digest, .. } => fs::copy(cache.join(digest.to_string()), &path).map(drop),
+        };
+        made.with_context(|| format!("can't unpack {name}"))?;
+        if matches!(entry, Entry::File { mode, .. } if mode & 0o111 != 0) {
+            library_folders.extend(relocate::library_folders(&path, &bundle.origin, &folder));
+        }
+    }
+    if is_ctest {
+        let scripts = bundle.files().map(|(name, ..)| name).filter(|name| name.ends_with(".cmake"));
+        relocate::cmake_files(scripts, &bundle.origin, &folder)?;
+    }
+    // Last and from the inside out, since a mode may forbid what was done above.
+    for (name, entry) in bundle.entries.iter().rev() {
+        if let Entry::Folder { mode } | Entry::File { mode, .. } = entry {
+            fs::set_permissions(into.join(name), Permissions::from_mode(*mode))?;
+        }
+    }
+    library_folders.sort();
+    library_folders.dedup();
+    Ok(Checkout { folder, origin: bundle.origin, config: bundle.config, library_folders })
+}
+
+/// Removes a folder, also where a case has taken away the permission to.
+pub fn remove_folder(folder: &Path) {
+    if fs::remove_dir_all(folder).is_err_and(|error| error.kind() != std::io::ErrorKind::NotFound) {
+        for found in
+            walkdir::WalkDir::new(folder).into_iter().flatten().filter(|found| found.file_type().is_dir())
+        {
+            let _ = fs::set_permissions(found.path(), Permissions::from_mode(0o700));
+        }
+        if let Err(error) = fs::remove_dir_all(folder) {
+            tracing::warn!("can't remove {}: {error}", folder.display());
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! A suite's folder on its way from the user to an agent: packed into a manifest, fetched by
+//! content into a cache, and checked out for each run.
+
+mod cache;
+mod checkout;
+mod pack;
+mod relocate;
+
+pub use cache::Cache;
+pub use checkout::remove_folder;
+pub use pack::{pack, read_config};
+pub use relocate::{library_folders, replace_folder};

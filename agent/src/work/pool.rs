@@ -1,0 +1,140 @@
+//! The workers of a host, which stay warm between the jobs of one run.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use tokio::sync::{OwnedRwLockReadGuard, RwLock};
+use tokio_util::task::TaskTracker;
+
+use super::run::Task;
+use crate::bundle;
+use crate::devices::Devices;
+use crate::processes::KILL_TIME;
+use crate::worker::{Remains, Worker};
+
+/// A run's next batch comes within milliseconds, if it comes.
+const IDLE_TIME: Duration = Duration::from_millis(500);
+
+pub struct Pool {
+    environment: Vec<(OsString, OsString)>,
+    scratch: PathBuf,
+    idle: Mutex<Vec<(Instant, Hired)>>,
+    /// For each device, read-locked by every worker with a context on it until that worker is gone.
+    contexts: Vec<Arc<RwLock<()>>>,
+    ending: TaskTracker,
+    spawned: AtomicU64,
+}
+
+/// A worker and what goes with it. Dropping it ends the worker.
+pub struct Hired {
+    /// Taken only to end it.
+    worker: Option<Worker>,
+    run: i64,
+    devices: Vec<usize>,
+    pub artifacts: PathBuf,
+    /// The cases that have run in its process.
+    pub history: Vec<Arc<Task>>,
+    context: Option<OwnedRwLockReadGuard<()>>,
+    ending: TaskTracker,
+}
+
+impl Hired {
+    pub fn worker(&mut self) -> &mut Worker {
+        self.worker.as_mut().expect("it is there until the end")
+    }
+
+    pub async fn end(mut self) -> Remains {
+        self.worker.take().expect("it is there until the end").end().await
+    }
+}
+
+impl Drop for Hired {
+    fn drop(&mut self) {
+        let (worker, context, artifacts) =
+            (self.worker.take(), self.context.take(), std::mem::take(&mut self.artifacts));
+        self.ending.spawn(async move {
+            if let Some(worker) = worker {
+                worker.end().await;
+            }
+            drop(context);
+            bundle::remove_folder(&artifacts);
+        });
+    }
+}
+
+impl Pool {
+    pub fn new(environment: Vec<(OsString, OsString)>, scratch: PathBuf, devices: usize) -> Pool {
+        let contexts = (0..devices).map(|_| Arc::default()).collect();
+        Pool {
+            environment,
+            scratch,
+            idle: Mutex::default(),
+            contexts,
+            ending: TaskTracker::new(),
+            spawned: AtomicU64::new(0),
+        }
+    }
+
+    /// A worker that this run has used on these devices, if one is idle.
+    pub fn warm(&self, run: i64, devices: &[usize]) -> Option<Hired> {
+        let mut idle = self.idle.lock().unwrap();
+        let place = idle.iter().rposition(|(_, hired)| hired.run == run && hired.devices == devices)?;
+        Some(idle.swap_remove(place).1)
+    }
+
+    /// `holds_context` is for a worker that will open the device itself.
+    pub async fn spawn(
+        &self,
+        all: &Devices,
+        run: i64,
+        devices: &[usize],
+        holds_context: bool,
+    ) -> Result<Hired> {
+        let context = match holds_context {
+            true => Some(self.contexts[devices[0]].clone().read_owned().await),
+            false => None,
+        };
+        let artifacts =
+            self.scratch.join(format!("artifacts-{}", self.spawned.fetch_add(1, Ordering::Relaxed)));
+        std::fs::create_dir(&artifacts)?;
+        let worker = Some(Worker::spawn(&[self.environment.clone(), all.narrow_to(devices)].concat())?);
+        Ok(Hired {
+            worker,
+            run,
+            devices: devices.into(),
+            artifacts,
+            history: Vec::new(),
+            context,
+            ending: self.ending.clone(),
+        })
+    }
+
+    pub fn keep(&self, hired: Hired) {
+        self.idle.lock().unwrap().push((Instant::now(), hired));
+    }
+
+    /// Waits until no worker has a context on these devices, which the caller has to itself.
+    pub async fn vacate(&self, devices: &[usize]) {
+        self.idle
+            .lock()
+            .unwrap()
+            .retain(|(_, hired)| hired.context.is_none() || !devices.contains(&hired.devices[0]));
+        for &device in devices {
+            let _ = tokio::time::timeout(KILL_TIME, self.contexts[device].write()).await;
+        }
+    }
+
+    pub fn retire_idle(&self) {
+        self.idle.lock().unwrap().retain(|(since, _)| since.elapsed() < IDLE_TIME);
+    }
+
+    pub async fn close(&self) {
+        self.idle.lock().unwrap().clear();
+        self.ending.close();
+        self.ending.wait().await;
+    }
+}

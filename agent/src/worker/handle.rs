@@ -1,0 +1,98 @@
+//! The agent's end of a worker.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::os::fd::OwnedFd;
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use futures::{SinkExt, StreamExt};
+use hipfarm_proto::wire::worker_event::Event;
+use hipfarm_proto::wire::worker_request::Request;
+use hipfarm_proto::wire::{WorkerEvent, WorkerRequest};
+use hipfarm_proto::{Capture, limits};
+use nix::unistd::Pid;
+use prost::Message;
+use tokio::net::UnixStream;
+use tokio::process::{Child, Command};
+use tokio_util::codec::{Framed, LengthDelimitedCodec};
+
+use crate::processes::{self, KILL_TIME};
+
+/// How long a worker gets to end its own children, once its socket has closed.
+const EXIT_TIME: Duration = Duration::from_secs(3);
+
+/// Dropping it closes the socket, at which the worker ends its children and exits.
+pub struct Worker {
+    child: Child,
+    socket: Framed<UnixStream, LengthDelimitedCodec>,
+    /// Its standard output and error, less what it has reported.
+    output: File,
+}
+
+pub struct Remains {
+    /// None if it would not die.
+    pub status: Option<ExitStatus>,
+    pub output: Capture,
+}
+
+impl Remains {
+    pub fn describe(&self) -> String {
+        self.status.map_or("could not be killed".into(), processes::describe)
+    }
+}
+
+impl Worker {
+    pub fn spawn(environment: &[(OsString, OsString)]) -> Result<Worker> {
+        let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+        let output = super::output::create()?;
+        // The running image, so that an upgrade on disk can't give the agent workers of another version.
+        let child = Command::new("/proc/self/exe")
+            .arg0("hipfarm")
+            .arg("worker")
+            .env_clear()
+            .envs(environment.iter().map(|(name, value)| (name, value)))
+            .stdin(OwnedFd::from(theirs))
+            .stdout(output.try_clone()?)
+            .stderr(output.try_clone()?)
+            .spawn()
+            .context("can't start a worker")?;
+        ours.set_nonblocking(true)?;
+        let socket = LengthDelimitedCodec::builder()
+            .max_frame_length(limits::CASE_LIST)
+            .new_framed(UnixStream::from_std(ours)?);
+        Ok(Worker { child, socket, output })
+    }
+
+    /// A worker that can't be written to has died, which [`Self::event`] will show.
+    pub async fn send(&mut self, request: Request) {
+        let _ = self.socket.send(WorkerRequest { request: Some(request) }.encode_to_vec().as_slice()).await;
+    }
+
+    /// None once the worker has died.
+    pub async fn event(&mut self) -> Option<Event> {
+        WorkerEvent::decode(self.socket.next().await?.ok()?).ok()?.event
+    }
+
+    pub fn kill(&mut self) {
+        let _ = self.child.start_kill();
+    }
+
+    /// Makes sure that the worker and all that it started are gone.
+    pub async fn end(self) -> Remains {
+        let Worker { mut child, socket, output } = self;
+        let session = child.id().map(|id| Pid::from_raw(id as i32));
+        drop(socket);
+        let mut status = tokio::time::timeout(EXIT_TIME, child.wait()).await;
+        if status.is_err() {
+            let _ = child.start_kill();
+            status = tokio::time::timeout(KILL_TIME, child.wait()).await;
+        }
+        let status = status.ok().and_then(Result::ok);
+        if let Some(session) = session.filter(|_| !status.is_some_and(|status| status.success())) {
+            processes::end_session(session);
+        }
+        Remains { status, output: super::output::take(&output) }
+    }
+}

@@ -1,0 +1,145 @@
+//! Runs one process of a suite, reads its output as it comes, and leaves nothing of it alive.
+
+use std::io::ErrorKind;
+use std::os::fd::AsFd;
+use std::process::{ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use hipfarm_proto::wire::worker_event::Event;
+use hipfarm_proto::wire::{Checkout, Done, Execute, Finished, Started};
+use hipfarm_proto::{Attempt, Outcome, text};
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+use tokio::net::unix::pipe;
+use tokio::process::Child;
+
+use super::Link;
+use crate::adapters::{self, Launch, Reader, Suite, Transcript};
+use crate::processes;
+
+/// Between SIGTERM, at which a framework says where it was, and SIGKILL.
+const TERM_TIME: Duration = Duration::from_secs(1);
+const TAIL_INTERVAL: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub struct Supervisor {
+    /// The suite of the last request, which the next is likely to want too.
+    suite: Option<(Checkout, Suite)>,
+    buffer: Vec<u8>,
+}
+
+impl Supervisor {
+    pub async fn execute(&mut self, link: &mut Link, job: Execute) -> Result<Done> {
+        let checkout = job.checkout.context("no suite was given")?;
+        let (_, suite) = match &mut self.suite {
+            Some(open) if open.0 == checkout => open,
+            other => other.insert((checkout.clone(), Suite::open(checkout)?)),
+        };
+        link.say(Event::Started(Started::default()));
+        let Launch { mut program, mut reader, cases } = adapters::launch(suite, &job.cases)?;
+        let reproduce = suite.shell_command(&program);
+        program.environment.push(("HIPFARM_ARTIFACTS".into(), Some(job.artifacts.clone())));
+        let mut transcript = Transcript::new(&job.cases[..cases], reader.splits_output());
+
+        let (sender, output) = pipe::pipe()?;
+        let sender = sender.into_blocking_fd()?;
+        let mut command = suite.command(&program);
+        command.stdin(Stdio::null()).stdout(sender.try_clone()?).stderr(sender).process_group(0);
+        let spawned = reader
+            .check_start()
+            .and_then(|()| adapters::spawn(&mut command).map_err(|error| error.to_string()));
+        drop(command);
+        let (mut attempts, mut unshareable) = match spawned {
+            Err(cause) => {
+                let message = format!("can't start {}: {cause}", program.arguments[0]);
+                (vec![(0, Attempt::new(Outcome::Failed, message))], false)
+            }
+            Ok(child) => {
+                self.buffer.resize(1 << 16, 0);
+                let mut watch = Watch {
+                    link,
+                    reader: &mut *reader,
+                    transcript: &mut transcript,
+                    output,
+                    buffer: &mut self.buffer,
+                };
+                let (status, left_behind) = watch.until_exit(child).await?;
+                reader.end(status, &mut transcript);
+                let (mut attempts, unshareable) = transcript.close(status, reader.accepts(status));
+                if let (Some((_, last)), false) = (attempts.last_mut(), left_behind.is_empty()) {
+                    let count = text::plural(left_behind.len(), "leftover program");
+                    last.notes.push(format!("ended {count}: {}", left_behind.join(", ")));
+                }
+                (attempts, unshareable)
+            }
+        };
+        // There is no telling which case of several left a file.
+        if cases > 1 && std::fs::read_dir(&job.artifacts).is_ok_and(|mut files| files.next().is_some()) {
+            attempts.retain(|(_, attempt)| attempt.outcome().is_failure());
+            unshareable = true;
+        }
+        for (index, mut attempt) in attempts {
+            attempt.reproduce = reproduce.clone();
+            link.say(Event::Finished(Finished { index: index as u32, attempt: Some(attempt) }));
+        }
+        Ok(Done { unshareable })
+    }
+}
+
+struct Watch<'a> {
+    link: &'a mut Link,
+    reader: &'a mut dyn Reader,
+    transcript: &'a mut Transcript,
+    output: pipe::Receiver,
+    buffer: &'a mut [u8],
+}
+
+impl Watch<'_> {
+    /// Returns how the process ended, and the names of the processes that outlived it.
+    async fn until_exit(&mut self, mut child: Child) -> Result<(ExitStatus, Vec<String>)> {
+        let group = Pid::from_raw(child.id().context("the process has no id")? as i32);
+        let mut tails = tokio::time::interval_at((Instant::now() + TAIL_INTERVAL / 2).into(), TAIL_INTERVAL);
+        let (mut open, mut kill_at) = (true, None);
+        let status = loop {
+            tokio::select! {
+                status = child.wait() => break status?,
+                _ = self.output.readable(), if open => match self.output.try_read(self.buffer) {
+                    Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                    Ok(0) | Err(_) => open = false,
+                    Ok(count) => {
+                        self.feed(count);
+                        if self.transcript.is_spoilt() {
+                            kill_at = Some(Instant::now());
+                        }
+                        // A flood of output never has to wait, and must not starve the other branches.
+                        tokio::task::coop::consume_budget().await;
+                    }
+                },
+                _ = tails.tick() => self.link.say(Event::Tail(self.transcript.tail())),
+                Some(_stop) = self.link.requests.recv() => {
+                    let _ = killpg(group, Signal::SIGTERM);
+                    kill_at = Some(Instant::now() + TERM_TIME);
+                }
+                () = async { tokio::time::sleep_until(kill_at.unwrap_or_else(Instant::now).into()).await }, if kill_at.is_some() => {
+                    let _ = (killpg(group, Signal::SIGKILL), child.start_kill());
+                    kill_at = None;
+                }
+            }
+        };
+        let left_behind = processes::end_descendants();
+        // Straight from the pipe, since tokio may not have heard yet that there is more.
+        while let Ok(count @ 1..) = nix::unistd::read(self.output.as_fd(), self.buffer) {
+            self.feed(count);
+        }
+        Ok((status, left_behind))
+    }
+
+    fn feed(&mut self, count: usize) {
+        self.transcript.raw(&self.buffer[..count]);
+        self.reader.feed(&self.buffer[..count], self.transcript);
+        for index in self.transcript.take_begun() {
+            self.link.say(Event::Started(Started { index: index as u32, ..Started::default() }));
+        }
+    }
+}

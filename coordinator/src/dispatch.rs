@@ -1,0 +1,105 @@
+//! Matches devices that want work with queues that have some. One task does it for all of this
+//! coordinator's agents, so that a thousand wants cost one claim and not a thousand.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hipfarm_proto::wire::coordinator_message::Message;
+use hipfarm_proto::wire::{Assignment, Lease};
+use hipfarm_proto::{Case, Isolation, Labels};
+use tokio::sync::mpsc;
+
+use crate::store::queue::{Claimed, OpenQueue};
+use crate::{Coordinator, Result, store};
+
+/// Catches work whose notice was missed.
+const LOOK_AGAIN: Duration = Duration::from_secs(1);
+
+/// A device on one connection of its agent.
+pub struct Seat {
+    pub agent: i32,
+    pub epoch: i64,
+    pub device: i32,
+    pub labels: Labels,
+    /// Other devices of its architecture on its host.
+    pub peers: u32,
+    pub catalogue: String,
+    pub outbox: mpsc::UnboundedSender<Message>,
+}
+
+pub struct Want {
+    pub seat: Arc<Seat>,
+    pub ahead: bool,
+}
+
+impl Seat {
+    fn can_take(&self, queue: &OpenQueue) -> bool {
+        self.peers >= queue.peers as u32
+            && queue.catalogue.as_ref().is_none_or(|digest| *digest == self.catalogue)
+            && queue.selector.matches(&self.labels)
+    }
+}
+
+impl Coordinator {
+    pub(crate) async fn dispatch(self: Arc<Self>, mut wanted: mpsc::UnboundedReceiver<Want>) {
+        let (mut wants, mut arrived) = (HashMap::<i32, Want>::new(), Vec::new());
+        loop {
+            tokio::select! {
+                _ = wanted.recv_many(&mut arrived, usize::MAX) => {}
+                () = self.signals.work.notified() => {}
+                () = tokio::time::sleep(LOOK_AGAIN), if !wants.is_empty() => {}
+            }
+            wants.extend(arrived.drain(..).map(|want| (want.seat.device, want)));
+            wants.retain(|_, want| !want.seat.outbox.is_closed());
+            if let Err(error) = self.serve(&mut wants).await {
+                tracing::warn!("can't hand out work: {error}");
+                tokio::time::sleep(LOOK_AGAIN / 4).await;
+            }
+        }
+    }
+
+    /// Gives each device a batch of the oldest run that it can work on.
+    async fn serve(&self, wants: &mut HashMap<i32, Want>) -> Result<()> {
+        if wants.is_empty() {
+            return Ok(());
+        }
+        let mut db = self.control_db.acquire().await?;
+        for queue in store::queue::open(&mut db).await? {
+            let mut takers: Vec<&Want> = wants.values().filter(|want| want.seat.can_take(&queue)).collect();
+            if takers.is_empty() {
+                continue;
+            }
+            takers.sort_by_key(|want| (want.ahead, want.seat.device));
+            let seats: Vec<&Seat> = takers.iter().map(|want| &*want.seat).collect();
+            let cases = match queue.case_list_id {
+                Some(list) => self.case_lists.cases(&mut db, list).await?,
+                None => Arc::default(),
+            };
+            for claimed in store::queue::claim(&mut db, &queue, &seats).await? {
+                self.metrics.leases.inc();
+                // If the agent has gone meanwhile, the lease is found missing when it is next heard from.
+                if let Some(Want { seat, .. }) = wants.remove(&claimed.device_id) {
+                    let _ = seat.outbox.send(Message::Lease(lease(&queue, &seat, &cases, &claimed)));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn lease(queue: &OpenQueue, seat: &Seat, cases: &[Case], claimed: &Claimed) -> Lease {
+    let assign = |&position: &i32| {
+        let mut case = cases[position as usize % cases.len()].clone();
+        case.isolate(Isolation::try_from(i32::from(claimed.isolation)).unwrap_or(Isolation::Host));
+        Assignment { position: position as u32, case: Some(case), known_failure: claimed.known_failure }
+    };
+    Lease {
+        id: claimed.id,
+        run: queue.run_id,
+        device: seat.labels.device.clone(),
+        suite: queue.suite.clone(),
+        bundle: queue.bundle.clone().unwrap_or_default(),
+        cases: claimed.positions.iter().map(assign).collect(),
+    }
+}

@@ -1,0 +1,133 @@
+//! The enrolled devices, and what they mean for a run.
+
+use std::collections::{BTreeMap, HashMap};
+
+use hipfarm_proto::api::{DeviceState, Each, FleetDevice, Page};
+use hipfarm_proto::{Backend, Labels, Selector, text};
+
+use crate::{Coordinator, Error, Result, store};
+
+/// An enrolled device, with what only the coordinator needs of it.
+pub struct Member {
+    pub id: i32,
+    pub agent: i32,
+    pub catalogue: String,
+    pub labels: Labels,
+    pub device: FleetDevice,
+}
+
+impl Member {
+    pub fn is_online(&self) -> bool {
+        self.device.state != DeviceState::Offline
+    }
+}
+
+pub struct Fleet {
+    members: Vec<Member>,
+    /// How many devices of an architecture each agent has.
+    alike: HashMap<(i32, String), u32>,
+}
+
+impl Fleet {
+    pub fn new(members: Vec<Member>) -> Fleet {
+        let mut alike = HashMap::new();
+        members
+            .iter()
+            .for_each(|member| *alike.entry((member.agent, member.labels.arch.clone())).or_default() += 1);
+        Fleet { members, alike }
+    }
+
+    pub fn matching<'a>(&'a self, selector: &'a Selector) -> impl Iterator<Item = &'a Member> {
+        self.members.iter().filter(|member| selector.matches(&member.labels))
+    }
+
+    /// The devices that could join this one in a case.
+    pub fn peers_of(&self, member: &Member) -> u32 {
+        self.alike[&(member.agent, member.labels.arch.clone())] - 1
+    }
+
+    /// The matching devices of each target, in the targets' order. Without `each` there is one target.
+    pub fn targets<'a>(
+        &'a self,
+        selector: &'a Selector,
+        each: Option<Each>,
+    ) -> BTreeMap<&'a str, Vec<&'a Member>> {
+        let mut targets = BTreeMap::<_, Vec<_>>::new();
+        for member in self.matching(selector) {
+            let target = each.map_or("", |each| match each {
+                Each::Arch => &member.labels.arch,
+                Each::Device => &member.labels.device,
+            });
+            targets.entry(target).or_default().push(member);
+        }
+        targets
+    }
+
+    /// Says that nothing matches, what there is instead, and what to do.
+    pub fn explain_mismatch(&self, selector: &Selector) -> String {
+        let mut online = BTreeMap::<String, usize>::new();
+        for Member { labels, .. } in self.members.iter().filter(|member| member.is_online()) {
+            *online.entry(format!("backend={} arch={}", labels.backend, labels.arch)).or_default() += 1;
+        }
+        let only_simulated =
+            self.members.iter().all(|it| !it.is_online() || it.labels.backend == Backend::Sim);
+        let advice = match online.is_empty() {
+            true => "start `hipfarm agent` on a host that has one",
+            false if only_simulated && !selector.is_simulated() => {
+                "to use simulated devices, add --on backend=sim"
+            }
+            false => "change --on, or start `hipfarm agent` on a host that has one",
+        };
+        let online: Vec<_> = online.iter().map(|(variant, count)| format!("{variant} ({count})")).collect();
+        let online = if online.is_empty() { "nothing".into() } else { online.join(", ") };
+        format!("no device matches {selector}; online: {online}; {advice}")
+    }
+
+    /// Why nothing can take work for this selector now, if nothing can.
+    pub fn explain_wait(&self, selector: &Selector, peers: u32, catalogue: Option<&str>) -> Option<String> {
+        let enrolled: Vec<_> =
+            self.matching(selector).filter(|member| self.peers_of(member) >= peers).collect();
+        let online: Vec<_> = enrolled.iter().filter(|member| member.is_online()).collect();
+        if online.iter().any(|member| catalogue.is_none_or(|digest| digest == member.catalogue)) {
+            return None;
+        }
+        Some(match (enrolled.first(), online.first()) {
+            (None, _) => self.explain_mismatch(selector),
+            (Some(first), None) => format!(
+                "every device that matches {selector} is offline ({}, such as {} on {})",
+                text::plural(enrolled.len(), "device"),
+                first.labels.device,
+                first.labels.host
+            ),
+            (_, Some(first)) => {
+                format!(
+                    "the agent on {} has other built-in cases than the coordinator; upgrade it",
+                    first.labels.host
+                )
+            }
+        })
+    }
+}
+
+impl Coordinator {
+    pub(crate) async fn fleet(&self, db: impl sqlx::PgExecutor<'_>) -> Result<Fleet> {
+        let mut members = store::devices::enrolled(db, 0, None).await?;
+        members.retain(|member| member.is_online() || !self.closed_fleet);
+        Ok(Fleet::new(members))
+    }
+
+    pub async fn devices(&self, after: i64, limit: usize) -> Result<Page<FleetDevice>> {
+        let members = store::devices::enrolled(&self.db, after, Some(limit as i64 + 1)).await?;
+        Ok(Page::of(members, limit, |member| member.id.into()).map(|member| member.device))
+    }
+
+    /// Takes a device out of the fleet, so that `each` no longer waits for it. It returns if an agent finds it again.
+    pub async fn retire(&self, uuid: &str) -> Result<()> {
+        text::check_label("the device", uuid)?;
+        match store::devices::retire(&self.db, uuid).await? {
+            Some(true) => Ok(()),
+            Some(false) => Err(Error::Conflict(format!("{uuid} is online; stop its agent first"))),
+            None => Err(Error::NotFound(format!("device {uuid}"))),
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! The gRPC service that agents call.
+
+mod control;
+
+use std::sync::Arc;
+
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use hipfarm_proto::wire::farm_server::{Farm, FarmServer};
+use hipfarm_proto::wire::{AgentMessage, BlobName, Chunk, CoordinatorMessage, Records, Stored};
+use hipfarm_proto::{Digest, Invalid, Role, limits};
+use tokio_util::io::{ReaderStream, StreamReader};
+use tonic::metadata::MetadataMap;
+use tonic::{Request, Response, Status, Streaming};
+
+use crate::{Coordinator, Error};
+
+/// Well below what a gRPC frame may hold.
+const CHUNK_BYTES: usize = 256 * limits::KIB;
+
+struct Service(Arc<Coordinator>);
+
+type Answer<T> = Result<Response<T>, Status>;
+
+impl From<Error> for Status {
+    fn from(error: Error) -> Status {
+        let code = match error {
+            Error::Invalid(_) | Error::TooLarge(_) => tonic::Code::InvalidArgument,
+            Error::NotFound(_) => tonic::Code::NotFound,
+            Error::Conflict(_) => tonic::Code::FailedPrecondition,
+            Error::Unauthenticated(_) => tonic::Code::Unauthenticated,
+            Error::Forbidden(_) => tonic::Code::PermissionDenied,
+            Error::Unavailable(_) => tonic::Code::Unavailable,
+        };
+        Status::new(code, error.to_string())
+    }
+}
+
+impl Coordinator {
+    /// The farm's service and the standard health service, to share a port with other routes.
+    pub fn grpc_routes(self: &Arc<Self>) -> axum::Router {
+        let farm = FarmServer::new(Service(self.clone())).max_decoding_message_size(limits::GRPC_MESSAGE);
+        let (_, health) = tonic_health::server::health_reporter();
+        tonic::service::Routes::from(axum::Router::new())
+            .add_service(farm)
+            .add_service(health)
+            .into_axum_router()
+    }
+
+    async fn admit_agent(&self, metadata: &MetadataMap) -> Result<(), Error> {
+        let header = metadata.get("authorization").and_then(|value| value.to_str().ok());
+        self.access.identify_bearer(header).await?.needs(Role::Agent)
+    }
+}
+
+#[tonic::async_trait]
+impl Farm for Service {
+    type ControlStream = BoxStream<'static, Result<CoordinatorMessage, Status>>;
+    type GetBlobStream = BoxStream<'static, Result<Chunk, Status>>;
+
+    async fn control(&self, request: Request<Streaming<AgentMessage>>) -> Answer<Self::ControlStream> {
+        let (metadata, _, inbox) = request.into_parts();
+        self.0.admit_agent(&metadata).await?;
+        Ok(Response::new(control::open(self.0.clone(), inbox).await?.boxed()))
+    }
+
+    async fn report(&self, request: Request<Records>) -> Answer<Stored> {
+        let (metadata, _, Records { agent_key, records }) = request.into_parts();
+        self.0.admit_agent(&metadata).await?;
+        self.0.deliver(Digest::of(agent_key.as_bytes()), records).await?;
+        Ok(Response::new(Stored {}))
+    }
+
+    async fn get_blob(&self, request: Request<BlobName>) -> Answer<Self::GetBlobStream> {
+        self.0.admit_agent(request.metadata()).await?;
+        let digest = request.get_ref().digest.parse().map_err(Error::Invalid)?;
+        let content = StreamReader::new(self.0.blobs.stream(digest).await?.map_err(std::io::Error::other));
+        let chunks = ReaderStream::with_capacity(content, CHUNK_BYTES)
+            .map_ok(|data| Chunk { data, ..Chunk::default() });
+        Ok(Response::new(chunks.map_err(|error| Status::unavailable(error.to_string())).boxed()))
+    }
+
+    async fn put_blob(&self, request: Request<Streaming<Chunk>>) -> Answer<Stored> {
+        let (metadata, _, mut chunks) = request.into_parts();
+        self.0.admit_agent(&metadata).await?;
+        let first = chunks.message().await?.unwrap_or_default();
+        let rest =
+            chunks.map_ok(|chunk| chunk.data).map_err(|broken| Invalid(broken.message().into()).into());
+        let digest = first.digest.parse().map_err(Error::Invalid)?;
+        self.0.blobs.put(digest, futures::stream::iter([Ok(first.data)]).chain(rest)).await?;
+        Ok(Response::new(Stored {}))
+    }
+}

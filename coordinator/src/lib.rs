@@ -1,0 +1,108 @@
+//! The coordinator: plans runs, leases their batches to devices, stores what comes back and seals
+//! the verdicts. All of its state is in PostgreSQL and the blob store, so any number may run.
+
+mod access;
+mod blobs;
+mod dispatch;
+mod error;
+mod fleet;
+mod grpc;
+mod import;
+mod ingest;
+mod keeper;
+mod metrics;
+mod plan;
+mod results;
+mod runs;
+mod seal;
+mod signals;
+mod store;
+mod submit;
+mod suites;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hipfarm_proto::Case;
+pub use sqlx::postgres::PgConnectOptions;
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+pub use access::{Access, Caller};
+pub use blobs::Blobs;
+pub use error::{Error, Result};
+pub use import::Upload;
+pub use results::ResultFilter;
+
+/// How long an agent may be silent before its work goes to others.
+const LEASE_PERIOD: Duration = Duration::from_secs(20);
+
+pub struct Settings {
+    pub database: PgConnectOptions,
+    pub blobs: Blobs,
+    pub built_in: BuiltIn,
+    /// No further agent will come, so there is no point in waiting for a device that is offline.
+    pub closed_fleet: bool,
+}
+
+/// The suites that are compiled into the agents.
+pub struct BuiltIn {
+    pub digest: String,
+    pub suites: HashMap<&'static str, Vec<Case>>,
+}
+
+pub struct Coordinator {
+    /// For pages, submissions and sealing.
+    db: sqlx::PgPool,
+    /// For heartbeats and claims, which must not queue behind anything else.
+    control_db: sqlx::PgPool,
+    pub access: Access,
+    pub blobs: Blobs,
+    built_in: BuiltIn,
+    closed_fleet: bool,
+    case_lists: store::case_lists::Cache,
+    signals: signals::Signals,
+    metrics: metrics::Metrics,
+    wants: mpsc::UnboundedSender<dispatch::Want>,
+    deliveries: mpsc::Sender<ingest::Delivery>,
+    /// Cancelled to end the background tasks and every stream.
+    pub stopping: CancellationToken,
+}
+
+impl Coordinator {
+    /// Migrates the database and starts the background tasks.
+    pub async fn start(settings: Settings) -> Result<Arc<Coordinator>> {
+        let db = store::open(&settings.database).await?;
+        let (wants, wanted) = mpsc::unbounded_channel();
+        let (deliveries, delivered) = mpsc::channel(ingest::WAITING_DELIVERIES);
+        let coordinator = Arc::new(Coordinator {
+            control_db: store::control_pool(&settings.database),
+            access: Access::new(db.clone()),
+            db,
+            blobs: settings.blobs,
+            built_in: settings.built_in,
+            closed_fleet: settings.closed_fleet,
+            case_lists: store::case_lists::Cache::default(),
+            signals: signals::Signals::default(),
+            metrics: metrics::Metrics::new(),
+            wants,
+            deliveries,
+            stopping: CancellationToken::new(),
+        });
+        coordinator.spawn(coordinator.clone().relay_signals());
+        coordinator.spawn(coordinator.clone().dispatch(wanted));
+        coordinator.spawn(coordinator.clone().ingest(delivered));
+        coordinator.spawn(coordinator.clone().keep());
+        Ok(coordinator)
+    }
+
+    fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        tokio::spawn(self.stopping.clone().run_until_cancelled_owned(task));
+    }
+
+    /// Whether the database answers.
+    pub async fn is_ready(&self) -> bool {
+        !self.stopping.is_cancelled() && store::ping(&self.control_db).await.is_ok()
+    }
+}

@@ -1,0 +1,252 @@
+//! Cuts a run's cases into batches, and orders them. It decides without I/O.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashSet};
+
+use hipfarm_proto::{Case, Isolation};
+
+use super::lesson::{Lesson, Occasion};
+
+const MS: u64 = 1_000_000;
+/// Guesses for a case that has never run.
+const UNKNOWN_FRESH_NS: u64 = 250 * MS;
+const UNKNOWN_SHARED_NS: u64 = 10 * MS;
+/// What the farm itself spends on a case.
+const OVERHEAD_NS: u64 = MS / 50;
+/// A process costs about 0.3 s on a GPU, so it should get a good deal more work than that.
+const PROCESS_WORK_NS: std::ops::RangeInclusive<u64> = 1000 * MS..=30_000 * MS;
+const CASES_PER_PROCESS: usize = 2000;
+/// Bounds on a batch of cases that each get a process.
+const FRESH_WORK_NS: u64 = 4000 * MS;
+const FRESH_CASES: usize = 256;
+/// One in this many shared cases runs fresh each time, to catch one that passes only in company.
+const FRESH_ROTATION: usize = 32;
+/// A known failure is seen alone again once in this many runs.
+const FAILURE_ROTATION: usize = 8;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Batch {
+    /// Indexes into the run's cases.
+    pub cases: Vec<u32>,
+    pub terms: Terms,
+    /// Of its longest process.
+    longest_ns: u64,
+}
+
+/// What the cases of a batch have in common.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Terms {
+    pub isolation: Isolation,
+    pub peers: u32,
+    pub known_failure: bool,
+    pub chained: bool,
+}
+
+impl Batch {
+    /// The work of listing a suite.
+    pub fn listing() -> Batch {
+        let terms = Terms { isolation: Isolation::Shared, peers: 0, known_failure: false, chained: false };
+        Batch { cases: Vec::new(), terms, longest_ns: 0 }
+    }
+}
+
+/// The devices that will share the batches.
+#[derive(Clone, Copy, Debug)]
+pub struct Capacity {
+    pub devices: usize,
+    pub lanes: usize,
+}
+
+#[derive(Clone, Copy)]
+struct Item {
+    index: u32,
+    cost_ns: u64,
+}
+
+fn rotation(cases: &[Case], lessons: &[Lesson]) -> HashSet<usize> {
+    let shared = (0..cases.len()).filter(|&index| cases[index].isolation() == Isolation::Shared);
+    let mut proven: Vec<(i64, usize)> =
+        shared.filter_map(|index| Some((lessons[index].proven_fresh?, index))).collect();
+    proven.sort_unstable();
+    proven.iter().take(proven.len().div_ceil(FRESH_ROTATION)).map(|(_, index)| *index).collect()
+}
+
+fn terms_for(index: usize, case: &Case, lesson: &Lesson, occasion: Occasion, rotated: bool) -> Terms {
+    let mut isolation = case.isolation().max(lesson.needs(occasion));
+    if occasion.bundle.is_some() && (rotated || lesson.proven_fresh.is_none()) {
+        isolation = isolation.max(Isolation::Fresh);
+    }
+    let due_alone = (index + occasion.plan as usize).is_multiple_of(FAILURE_ROTATION);
+    let known_failure = lesson.failed_alone.is_some() && lesson.failed_alone == occasion.bundle && !due_alone;
+    if lesson.failed_alone.is_some() && !known_failure {
+        // It is likely to fail again, and starting it alone saves confirming that.
+        isolation = isolation.max(Isolation::Exclusive);
+    }
+    Terms { isolation, peers: case.peers, known_failure, chained: false }
+}
+
+/// `lessons` has an element for each case.
+pub fn cut(cases: &[Case], lessons: &[Lesson], occasion: Occasion, capacity: Capacity) -> Vec<Batch> {
+    let rotated = rotation(cases, lessons);
+    let start_up_ns = lessons.iter().filter_map(|lesson| lesson.fresh_ns).min().unwrap_or(0);
+    let mut chains = BTreeMap::<u32, Batch>::new();
+    let mut pools = BTreeMap::<(Terms, &str), Vec<Item>>::new();
+    for (index, (case, lesson)) in cases.iter().zip(lessons).enumerate() {
+        let terms = terms_for(index, case, lesson, occasion, rotated.contains(&index));
+        let shares = terms.isolation == Isolation::Shared;
+        let cost_ns = OVERHEAD_NS
+            + match shares {
+                true => lesson
+                    .shared_ns
+                    .or(lesson.fresh_ns.map(|ns| ns - start_up_ns))
+                    .unwrap_or(UNKNOWN_SHARED_NS),
+                false => lesson.fresh_ns.or(lesson.shared_ns).unwrap_or(UNKNOWN_FRESH_NS),
+            };
+        if let Some(chain) = &case.chain {
+            let terms = Terms { chained: true, ..Batch::listing().terms };
+            let batch = chains.entry(chain.id).or_insert(Batch { terms, ..Batch::listing() });
+            batch.cases.push(index as u32);
+            batch.longest_ns += cost_ns;
+            batch.terms.peers = batch.terms.peers.max(case.peers);
+        } else {
+            let executable = if shares && !case.is_built_in() { case.group.as_str() } else { "" };
+            pools.entry((terms, executable)).or_default().push(Item { index: index as u32, cost_ns });
+        }
+    }
+
+    let cost_of = |items: &[Item]| items.iter().map(|item| item.cost_ns).sum::<u64>();
+    let total_ns: u64 = pools.values().map(|items| cost_of(items)).sum();
+    let process_ns =
+        (total_ns / (2 * capacity.lanes as u64)).clamp(*PROCESS_WORK_NS.start(), *PROCESS_WORK_NS.end());
+    let mut batches: Vec<Batch> = chains.into_values().collect();
+    for ((terms, _), mut items) in pools {
+        if terms.isolation == Isolation::Shared {
+            // In listed order, so that a case's company changes little from run to run.
+            let even_ns = cost_of(&items).div_ceil(cost_of(&items).div_ceil(process_ns));
+            take_batches(&items, terms, CASES_PER_PROCESS, |_| even_ns, &mut batches);
+        } else {
+            // Each takes a share of what is left, so that the devices end together.
+            let takers = if terms.isolation == Isolation::Fresh { capacity.lanes } else { capacity.devices };
+            items.sort_by_key(|item| Reverse(item.cost_ns));
+            take_batches(
+                &items,
+                terms,
+                FRESH_CASES,
+                |left| (left / (2 * takers as u64)).min(FRESH_WORK_NS),
+                &mut batches,
+            );
+        }
+    }
+    // Work that needs an empty device goes first, while the devices are empty anyway.
+    batches.sort_by_key(|batch| Reverse((batch.terms.isolation.max(Isolation::Fresh), batch.longest_ns)));
+    batches
+}
+
+/// Cuts `items` in order. `work_ns` gives the work for the next batch, from the work that is left.
+fn take_batches(
+    mut items: &[Item],
+    terms: Terms,
+    most: usize,
+    work_ns: impl Fn(u64) -> u64,
+    into: &mut Vec<Batch>,
+) {
+    let mut left_ns: u64 = items.iter().map(|item| item.cost_ns).sum();
+    while let [first, rest @ ..] = items {
+        let (wanted_ns, mut taken_ns) = (work_ns(left_ns), first.cost_ns);
+        let fits = |item: &&Item| {
+            let fits = taken_ns + item.cost_ns / 2 <= wanted_ns;
+            taken_ns += if fits { item.cost_ns } else { 0 };
+            fits
+        };
+        let count = 1 + rest.iter().take(most - 1).take_while(fits).count();
+        let longest_ns = if terms.isolation == Isolation::Shared { taken_ns } else { first.cost_ns };
+        into.push(Batch { cases: items[..count].iter().map(|item| item.index).collect(), terms, longest_ns });
+        (items, left_ns) = (&items[count..], left_ns - taken_ns);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use hipfarm_proto::wire::Executable;
+    use hipfarm_proto::wire::case::Launch;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    const OCCASION: Occasion = Occasion { plan: 1, bundle: Some(7) };
+    const ONE_GPU: Capacity = Capacity { devices: 1, lanes: 8 };
+
+    fn case(group: u8, isolation: Isolation) -> Case {
+        let launch = Some(Launch::GoogleTest(Executable::default()));
+        Case { group: group.to_string(), isolation: isolation.into(), launch, ..Case::default() }
+    }
+
+    fn isolation_of(batches: &[Batch], index: u32) -> Isolation {
+        batches.iter().find(|batch| batch.cases.contains(&index)).unwrap().terms.isolation
+    }
+
+    #[test]
+    fn a_few_built_in_cases_share_one_process_from_the_start() {
+        let built_in = Occasion { bundle: None, ..OCCASION };
+        let batches = cut(&vec![Case::default(); 11], &vec![Lesson::default(); 11], built_in, ONE_GPU);
+        assert_eq!(
+            batches.iter().map(|it| (it.cases.len(), it.terms.isolation)).collect::<Vec<_>>(),
+            [(11, Isolation::Shared)]
+        );
+    }
+
+    #[test]
+    fn a_first_run_is_fresh_and_so_is_the_case_longest_without_one() {
+        let proven = [None, Some(5), Some(2), Some(5)]
+            .map(|proven_fresh| Lesson { proven_fresh, ..Lesson::default() });
+        let batches = cut(&vec![case(0, Isolation::Shared); 4], &proven, OCCASION, ONE_GPU);
+        let expected = [Isolation::Fresh, Isolation::Shared, Isolation::Fresh, Isolation::Shared];
+        assert_eq!([0, 1, 2, 3].map(|index| isolation_of(&batches, index)), expected);
+    }
+
+    #[test]
+    fn a_failure_is_known_only_for_the_same_bundle() {
+        let failed = [7, 8].map(|bundle| Lesson { failed_alone: Some(bundle), ..Lesson::default() });
+        let batches = cut(&vec![case(0, Isolation::Fresh); 2], &failed, OCCASION, ONE_GPU);
+        let terms: Vec<_> =
+            batches.iter().map(|it| (it.cases[0], it.terms.isolation, it.terms.known_failure)).collect();
+        assert_eq!(terms, [(1, Isolation::Exclusive, false), (0, Isolation::Fresh, true)]);
+    }
+
+    fn any_case() -> impl Strategy<Value = (Case, Lesson)> {
+        let duration = || prop::option::of(0..20_000 * MS);
+        (0..3_u8, 0..4, duration(), duration(), prop::option::of(0..3_i64), any::<bool>()).prop_map(
+            |(group, isolation, fresh_ns, shared_ns, proven_fresh, apart)| {
+                let apart = apart.then_some((Isolation::Fresh, 9));
+                let lesson = Lesson { fresh_ns, shared_ns, proven_fresh, apart, failed_alone: None };
+                (case(group, Isolation::try_from(isolation).unwrap()), lesson)
+            },
+        )
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), ..Default::default() })]
+
+        #[test]
+        fn each_case_is_planned_once_and_no_less_apart_than_it_needs(
+            listed in prop::collection::vec(any_case(), 0..200),
+            devices in 1..20_usize,
+        ) {
+            let (cases, lessons): (Vec<_>, Vec<_>) = listed.into_iter().unzip();
+            let batches = cut(&cases, &lessons, OCCASION, Capacity { devices, lanes: 4 * devices });
+            let mut planned: Vec<u32> = batches.iter().flat_map(|batch| batch.cases.clone()).collect();
+            planned.sort_unstable();
+            prop_assert_eq!(planned, (0..cases.len() as u32).collect::<Vec<_>>());
+            for batch in &batches {
+                for index in batch.cases.iter().map(|&index| index as usize) {
+                    prop_assert!(batch.terms.isolation >= cases[index].isolation().max(lessons[index].needs(OCCASION)));
+                    if batch.terms.isolation == Isolation::Shared {
+                        prop_assert!(lessons[index].proven_fresh.is_some());
+                        prop_assert_eq!(&cases[index].group, &cases[batch.cases[0] as usize].group);
+                    }
+                }
+            }
+        }
+    }
+}

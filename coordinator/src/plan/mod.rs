@@ -1,0 +1,116 @@
+//! Freezes a run's cases and queues their batches.
+
+pub mod batches;
+pub mod lesson;
+
+use std::collections::HashMap;
+
+use hipfarm_proto::{Attempt, Case, Outcome, Selection, limits, text};
+use sqlx::PgConnection;
+
+use self::batches::{Batch, Capacity};
+use self::lesson::Lesson;
+use crate::fleet::Fleet;
+use crate::store::attempts::NewAttempt;
+use crate::store::queue::NewQueue;
+use crate::store::runs::RunRow;
+use crate::{Coordinator, Result, store};
+
+impl Coordinator {
+    /// Plans a run that the caller has locked, or seals it if there is nothing to wait for.
+    pub(crate) async fn plan(&self, db: &mut PgConnection, mut run: RunRow, listed: Vec<Case>) -> Result<()> {
+        let (request, available) = (run.request.0.clone(), listed.len());
+        let cases = Selection::new(&request.filter, &request.exclude, &request.tags)?.apply(listed);
+        if cases.is_empty() {
+            let advice = "see `hipfarm cases` for their names, and change --filter, --exclude or --tag";
+            let reason =
+                format!("nothing is selected of the suite's {}; {advice}", text::plural(available, "case"));
+            return self.seal(db, &run, Some(reason)).await;
+        }
+        let fleet = self.fleet(&mut *db).await?;
+        let mut targets = fleet.targets(&request.on, request.each);
+        let unmatched = targets.is_empty();
+        if unmatched {
+            targets.insert("", Vec::new());
+        }
+        if cases.len() * targets.len() > limits::RESULTS_PER_RUN {
+            let (results, most) = (cases.len() * targets.len(), limits::RESULTS_PER_RUN);
+            return self
+                .seal(
+                    db,
+                    &run,
+                    Some(format!("the run would have {results} results, and the limit is {most}")),
+                )
+                .await;
+        }
+
+        let plan = store::suites::count_plan(db, run.suite_id).await?;
+        let (list, ids) = store::case_lists::freeze(db, run.suite_id, &cases).await?;
+        let names = targets.keys().filter(|name| !name.is_empty()).map(|name| name.to_string()).collect();
+        store::runs::set_plan(db, &mut run, list, names, cases.len() * targets.len()).await?;
+        if unmatched && !request.wait_for_device {
+            return self.seal(db, &run, Some(fleet.explain_mismatch(&request.on))).await;
+        }
+
+        let mut known = store::lessons::load(db, &ids, run.is_simulated()).await?;
+        let lessons: Vec<Lesson> = ids.iter().map(|id| known.remove(id).unwrap_or_default()).collect();
+        let mut cuts = HashMap::new();
+        let (mut queues, mut unrunnable) = (Vec::new(), Vec::new());
+        for (index, (name, members)) in targets.iter().enumerate() {
+            let lanes = members.iter().map(|member| member.device.lanes as usize).sum::<usize>();
+            let capacity = Capacity { devices: members.len().max(1), lanes: lanes.max(1) };
+            let batches: &Vec<Batch> = cuts
+                .entry((capacity.devices, capacity.lanes))
+                .or_insert_with(|| batches::cut(&cases, &lessons, run.occasion(plan), capacity));
+            let most_peers = members.iter().map(|member| fleet.peers_of(member)).max().unwrap_or(u32::MAX);
+            let first_position = (index * cases.len()) as u32;
+            let selector =
+                request.each.map_or(request.on.clone(), |each| request.on.narrowed(&each.to_string(), name));
+            let mut by_peers = HashMap::<u32, Vec<Batch>>::new();
+            for batch in batches {
+                if batch.terms.peers <= most_peers {
+                    by_peers.entry(batch.terms.peers).or_default().push(batch.clone());
+                    continue;
+                }
+                for &case in &batch.cases {
+                    let attempt = lacking_peers(&cases[case as usize], batch.terms.peers, most_peers);
+                    unrunnable.push(NewAttempt::without_device(&run, first_position + case, 0, attempt));
+                }
+            }
+            let queue =
+                |(peers, batches)| NewQueue { selector: selector.clone(), peers, first_position, batches };
+            queues.extend(by_peers.into_iter().map(queue));
+        }
+        store::attempts::insert(db, unrunnable).await?;
+        match queues.is_empty() {
+            true => self.seal(db, &run, None).await,
+            false => store::queue::add(db, run.id(), &queues).await,
+        }
+    }
+
+    /// Has one of the run's devices list the suite, since that may need a GPU runtime.
+    pub(crate) async fn queue_listing(&self, db: &mut PgConnection, run: &RunRow) -> Result<()> {
+        let fleet: Fleet = self.fleet(&mut *db).await?;
+        let selector = &run.request.on;
+        if fleet.matching(selector).next().is_none() && !run.request.wait_for_device {
+            return self.seal(db, run, Some(fleet.explain_mismatch(selector))).await;
+        }
+        let queue = NewQueue {
+            selector: selector.clone(),
+            peers: 0,
+            first_position: 0,
+            batches: vec![Batch::listing()],
+        };
+        store::queue::add(db, run.id(), &[queue]).await
+    }
+}
+
+fn lacking_peers(case: &Case, needed: u32, most: u32) -> Attempt {
+    let outcome = if case.skip_without_peers { Outcome::Skipped } else { Outcome::NotRun };
+    let reason = format!(
+        "it needs {} devices of one kind on a host, and no matching host has more than {}",
+        needed + 1,
+        most + 1
+    );
+    Attempt::new(outcome, reason)
+}

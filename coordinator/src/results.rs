@@ -1,0 +1,218 @@
+//! A run's results, and a case's history.
+
+use std::collections::{HashMap, HashSet};
+
+use hipfarm_proto::api::{CaseHistory, CaseResult, Each, HistoryEntry, Page, Variant};
+use hipfarm_proto::{Digest, Outcome, RunId, Verdict, text};
+use sqlx::PgConnection;
+
+use crate::store::attempts::AttemptRow;
+use crate::store::runs::RunRow;
+use crate::{Coordinator, Error, Result, seal, store};
+
+/// Which of a run's results to give. By default, all.
+#[derive(Clone, Debug, Default)]
+pub struct ResultFilter {
+    /// Empty means any, and also results that have none yet.
+    pub verdicts: Vec<Verdict>,
+    /// Text in the case's name or group, in any letter case.
+    pub search: Option<String>,
+    /// Only cases that have been running for a while.
+    pub running: bool,
+}
+
+impl RunRow {
+    /// The variant that ran at this position, or as much as is known of the one that will.
+    fn variant_at(&self, position: u32, ran: Option<&Variant>) -> Variant {
+        let cases = (self.planned as usize / self.targets.len().max(1)).max(1);
+        let target = |each| {
+            self.targets.get(position as usize / cases).filter(|_| self.request.each == Some(each)).cloned()
+        };
+        let asked = || Variant {
+            backend: self.request.on.only("backend").and_then(|backend| backend.parse().ok()),
+            arch: target(Each::Arch).or(self.request.on.only("arch").map(Into::into)),
+            device: None,
+        };
+        Variant { device: target(Each::Device), ..ran.cloned().unwrap_or_else(asked) }
+    }
+}
+
+/// The message that goes with a verdict, and the attempt that it comes from.
+fn explain<'a>(
+    run: &RunRow,
+    verdict: Verdict,
+    attempts: &'a [AttemptRow],
+) -> (Option<String>, Option<&'a AttemptRow>) {
+    let newest = || attempts.iter().rev().filter(|attempt| !attempt.summary.late);
+    let failures = || newest().filter(|it| it.trial().counts() && it.summary.outcome.is_failure());
+    let telling =
+        failures().next().or_else(|| newest().find(|it| verdict == Verdict::NotRun || it.trial().counts()));
+    let Some(row @ AttemptRow { summary, .. }) = telling else {
+        return (run.reason.clone(), None);
+    };
+    let said = summary.message.clone().unwrap_or_default();
+    let message = match verdict {
+        Verdict::OrderDependent => {
+            format!("passes alone, but fails {}: {said}", summary.company.as_deref().unwrap_or("in company"))
+        }
+        Verdict::Flaky => {
+            let tries = newest().filter(|it| it.trial().counts()).count();
+            format!("failed {} of {}: {said}", failures().count(), text::plural(tries, "attempt"))
+        }
+        Verdict::ExpectedFailure => {
+            format!("{}: {said}", summary.expectation.as_deref().unwrap_or("expected"))
+        }
+        Verdict::UnexpectedPass => {
+            format!("passed, although {}", summary.expectation.as_deref().unwrap_or("it should fail"))
+        }
+        Verdict::NotRun if summary.outcome != Outcome::NotRun => run.reason.clone().unwrap_or_default(),
+        Verdict::Passed
+        | Verdict::Failed
+        | Verdict::Crashed
+        | Verdict::TimedOut
+        | Verdict::Skipped
+        | Verdict::NotRun => said,
+    };
+    (Some(message).filter(|message| !message.is_empty()), Some(row))
+}
+
+impl Coordinator {
+    async fn verdicts(&self, db: &mut PgConnection, run: &RunRow) -> Result<Vec<Option<Verdict>>> {
+        match run.sealed_at {
+            Some(_) => store::history::verdicts(db, run.id()).await,
+            None => seal::provisional(db, run).await,
+        }
+    }
+
+    /// In the order of their positions, starting after the given one.
+    pub async fn results(
+        &self,
+        id: RunId,
+        filter: &ResultFilter,
+        after: Option<i64>,
+        limit: usize,
+    ) -> Result<Page<CaseResult>> {
+        let mut db = self.db.acquire().await?;
+        let run = self.run_row(&mut db, id).await?;
+        let Some(list) = run.case_list_id else { return Ok(Page::whole(Vec::new())) };
+        let (ids, verdicts) =
+            (self.case_lists.ids(&mut db, list).await?, self.verdicts(&mut db, &run).await?);
+        let mut found: Option<HashSet<i32>> = None;
+        if let Some(search) = &filter.search {
+            text::check_label("the search", search)?;
+            found = Some(store::cases::search(&mut db, run.suite_id, search).await?);
+        }
+        let running = store::live::of_run(&mut db, &run).await?;
+        let wanted = |&position: &usize| {
+            (filter.verdicts.is_empty() || verdicts[position].is_some_and(|it| filter.verdicts.contains(&it)))
+                && found.as_ref().is_none_or(|found| found.contains(&ids[position % ids.len()]))
+                && (!filter.running
+                    || (verdicts[position].is_none() && running.contains_key(&(position as u32))))
+        };
+        let first = after.map_or(0, |after| after.saturating_add(1).max(0) as usize);
+        let positions =
+            (first..verdicts.len()).filter(wanted).map(|position| position as i32).take(limit + 1);
+        let page = Page::of(positions.collect(), limit, |&position| position.into());
+
+        let case_at = |position: i32| ids[position as usize % ids.len()];
+        let cases =
+            store::cases::by_ids(&mut db, &Vec::from_iter(page.items.iter().copied().map(case_at))).await?;
+        let mut attempts = store::attempts::of_positions(&mut db, &run, &page.items).await?;
+        let places: Vec<_> = page.items.iter().map(|&position| (id.0, position)).collect();
+        let mut measurements = store::measurements::summaries(&mut db, &places, false).await?;
+        Ok(page.map(|position| {
+            let (case, verdict) = (&cases[&case_at(position)], verdicts[position as usize]);
+            let attempts = attempts.remove(&position).unwrap_or_default();
+            let (message, telling) =
+                verdict.map(|verdict| explain(&run, verdict, &attempts)).unwrap_or_default();
+            CaseResult {
+                position: position as u32,
+                case_id: case.id,
+                case: case.name.clone(),
+                group: case.group.clone(),
+                kind: case.kind,
+                verdict,
+                message,
+                reproduce: telling.and_then(|attempt| attempt.reproduce.clone()),
+                variant: run.variant_at(
+                    position as u32,
+                    telling.or(attempts.last()).and_then(|it| it.variant.as_ref()),
+                ),
+                measurements: measurements.remove(&(id.0, position)).unwrap_or_default(),
+                running: running.get(&(position as u32)).filter(|_| verdict.is_none()).cloned(),
+                attempts: attempts.into_iter().map(|attempt| attempt.summary).collect(),
+            }
+        }))
+    }
+
+    /// One result, with its measurements' raw samples.
+    pub async fn result(&self, id: RunId, position: u32) -> Result<CaseResult> {
+        let page = self.results(id, &ResultFilter::default(), Some(i64::from(position) - 1), 1).await?;
+        let mut result = page
+            .items
+            .into_iter()
+            .next()
+            .ok_or_else(|| Error::NotFound(format!("result {position} in run {id}")))?;
+        let mut db = self.db.acquire().await?;
+        let measurements = store::measurements::summaries(&mut db, &[(id.0, position as i32)], true).await?;
+        result.measurements = measurements.into_values().next().unwrap_or_default();
+        Ok(result)
+    }
+
+    /// The output of each of a result's attempts, in their order.
+    pub async fn outputs(&self, id: RunId, position: u32) -> Result<Vec<Vec<u8>>> {
+        let mut db = self.db.acquire().await?;
+        let run = self.run_row(&mut db, id).await?;
+        store::attempts::outputs(&mut db, &run, position.into()).await
+    }
+
+    /// The blob that holds a file which an attempt left.
+    pub async fn artifact(&self, id: RunId, position: u32, attempt: usize, path: &str) -> Result<Digest> {
+        let result = self.result(id, position).await?;
+        let artifact =
+            result.attempts.get(attempt).and_then(|it| it.artifacts.iter().find(|it| it.path == path));
+        Ok(artifact
+            .ok_or_else(|| Error::NotFound(format!("artifact {path:?} of that attempt")))?
+            .digest
+            .parse()?)
+    }
+
+    /// The case's verdicts in up to `runs` sealed runs, newest first.
+    pub async fn case_history(&self, id: i32, before: Option<i64>, runs: usize) -> Result<CaseHistory> {
+        let mut db = self.db.acquire().await?;
+        let case = store::cases::by_ids(&mut db, &[id])
+            .await?
+            .remove(&id)
+            .ok_or_else(|| Error::NotFound(format!("case {id}")))?;
+        let found =
+            store::history::of_case(&mut db, &case, before.unwrap_or(i64::MAX), runs as i64 + 1).await?;
+        let Page { items: found, next_cursor } = Page::of(found, runs, |it| it.run.id);
+        let variants: HashMap<i16, Variant> = store::devices::variants(&mut db).await?;
+        let places: Vec<_> =
+            found.iter().flat_map(|it| it.positions.iter().map(|&position| (it.run.id, position))).collect();
+        let mut measurements = store::measurements::summaries(&mut db, &places, false).await?;
+        let mut items = Vec::new();
+        for in_run in &found {
+            for (index, &position) in in_run.positions.iter().enumerate() {
+                items.push(HistoryEntry {
+                    run: in_run.run.id(),
+                    position: position as u32,
+                    build: in_run.run.request.build.clone(),
+                    created_at: in_run.run.created_at,
+                    verdict: Verdict::from_repr(in_run.verdicts[index] as u8).unwrap_or(Verdict::NotRun),
+                    variant: in_run.run.variant_at(position as u32, variants.get(&in_run.variant_ids[index])),
+                    measurements: measurements.remove(&(in_run.run.id, position)).unwrap_or_default(),
+                });
+            }
+        }
+        let history = Page { items, next_cursor };
+        Ok(CaseHistory {
+            id,
+            suite: case.suite,
+            group: case.group,
+            case: case.name,
+            kind: case.kind,
+            history,
+        })
+    }
+}

@@ -1,0 +1,287 @@
+use std::collections::HashMap;
+
+use chrono::NaiveDate;
+use futures::stream::BoxStream;
+use hipfarm_proto::api::{AttemptSummary, Variant};
+use hipfarm_proto::wire::CaseAttempt;
+use hipfarm_proto::{Artifact, Attempt, Outcome, Purpose, Trial};
+use serde::{Deserialize, Serialize};
+use sqlx::PgConnection;
+use sqlx::types::Json;
+
+use super::column;
+use super::leases::Locked;
+use super::runs::RunRow;
+use crate::Result;
+use crate::plan::lesson::Observation;
+
+pub struct NewAttempt {
+    pub(super) run_id: i64,
+    day: NaiveDate,
+    pub(super) position: i32,
+    pub(super) lease_id: i64,
+    pub(super) sequence: i32,
+    device_id: Option<i32>,
+    variant_id: i16,
+    settles: bool,
+    pub(super) late: bool,
+    spoiler: Option<i32>,
+    pub(super) attempt: Attempt,
+}
+
+impl NewAttempt {
+    /// The record at the lease's watermark.
+    pub fn leased(lease: &Locked, made: CaseAttempt) -> NewAttempt {
+        NewAttempt {
+            run_id: lease.run_id,
+            day: lease.day,
+            position: made.position as i32,
+            lease_id: lease.id,
+            sequence: lease.watermark,
+            device_id: Some(lease.device_id),
+            variant_id: lease.variant_id,
+            settles: made.settles,
+            late: lease.sealed,
+            spoiler: made
+                .spoiler
+                .map(|position| position as i32)
+                .filter(|it| (0..lease.planned).contains(it)),
+            attempt: made.attempt.unwrap_or_default(),
+        }
+    }
+
+    /// For an import, or a case that no device can take.
+    pub fn without_device(run: &RunRow, position: u32, sequence: i32, attempt: Attempt) -> NewAttempt {
+        NewAttempt {
+            run_id: run.id,
+            day: run.day,
+            position: position as i32,
+            lease_id: 0,
+            sequence,
+            device_id: None,
+            variant_id: 0,
+            settles: true,
+            late: false,
+            spoiler: None,
+            attempt,
+        }
+    }
+}
+
+/// What most attempts lack, and no query looks into.
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+struct Extras {
+    notes: Vec<String>,
+    artifacts: Vec<Artifact>,
+    reproduce: Option<String>,
+    company: Option<String>,
+    output_dropped: u64,
+}
+
+fn given(text: &str) -> Option<&str> {
+    Some(text).filter(|text| !text.is_empty())
+}
+
+fn extras(attempt: &Attempt) -> Option<Json<Extras>> {
+    let extras = Extras {
+        notes: attempt.notes.clone(),
+        artifacts: attempt.artifacts.clone(),
+        reproduce: given(&attempt.reproduce).map(Into::into),
+        company: given(&attempt.company).map(Into::into),
+        output_dropped: attempt.output_dropped,
+    };
+    (extras != Extras::default()).then_some(Json(extras))
+}
+
+pub async fn insert(db: &mut PgConnection, mut rows: Vec<NewAttempt>) -> Result<()> {
+    if rows.is_empty() {
+        return Ok(());
+    }
+    // One NUL byte would fail the whole insert.
+    rows.iter_mut().for_each(|row| row.attempt.bound());
+    let capped = |count: u32| i32::try_from(count).unwrap_or(i32::MAX);
+    sqlx::query(
+        "INSERT INTO attempts (run_id, day, position, lease_id, sequence, device_id, variant_id, settles, late, spoiler,
+                               outcome, purpose, duration_ns, own_process, predecessors, neighbours,
+                               message, voided, expectation, extras, output)
+         SELECT * FROM unnest($1::bigint[], $2::date[], $3::int[], $4::bigint[], $5::int[], $6::int[], $7::smallint[],
+                              $8::bool[], $9::bool[], $10::int[], $11::smallint[], $12::smallint[], $13::bigint[],
+                              $14::bool[], $15::int[], $16::int[], $17::text[], $18::text[], $19::text[], $20::jsonb[],
+                              $21::bytea[])",
+    )
+    .bind(column(&rows, |row| row.run_id))
+    .bind(column(&rows, |row| row.day))
+    .bind(column(&rows, |row| row.position))
+    .bind(column(&rows, |row| row.lease_id))
+    .bind(column(&rows, |row| row.sequence))
+    .bind(column(&rows, |row| row.device_id))
+    .bind(column(&rows, |row| row.variant_id))
+    .bind(column(&rows, |row| row.settles))
+    .bind(column(&rows, |row| row.late))
+    .bind(column(&rows, |row| row.spoiler))
+    .bind(column(&rows, |row| row.attempt.outcome() as i16))
+    .bind(column(&rows, |row| row.attempt.purpose() as i16))
+    .bind(column(&rows, |row| row.attempt.duration_ns.min(LONGEST_NS) as i64))
+    .bind(column(&rows, |row| row.attempt.own_process))
+    .bind(column(&rows, |row| capped(row.attempt.predecessors)))
+    .bind(column(&rows, |row| capped(row.attempt.neighbours)))
+    .bind(column(&rows, |row| given(&row.attempt.message)))
+    .bind(column(&rows, |row| given(&row.attempt.voided)))
+    .bind(column(&rows, |row| given(&row.attempt.expectation)))
+    .bind(column(&rows, |row| extras(&row.attempt)))
+    .bind(column(&rows, |row| Some(row.attempt.output.as_slice()).filter(|output| !output.is_empty())))
+    .execute(&mut *db)
+    .await?;
+    super::measurements::insert(db, &rows).await
+}
+
+/// Thirty days. It keeps the planner's sums of durations from overflowing.
+const LONGEST_NS: u64 = 30 * 24 * 3600 * 1_000_000_000;
+
+/// What judging and learning need of an attempt.
+#[derive(sqlx::FromRow)]
+pub struct Evidence {
+    pub position: i32,
+    pub variant_id: i16,
+    pub settles: bool,
+    pub spoiler: Option<i32>,
+    #[sqlx(try_from = "i32")]
+    outcome: Outcome,
+    #[sqlx(try_from = "i32")]
+    purpose: Purpose,
+    voided: bool,
+    expected: bool,
+    duration_ns: i64,
+    own_process: bool,
+    predecessors: i32,
+    neighbours: i32,
+    untidy: bool,
+}
+
+impl Evidence {
+    pub fn observation(&self) -> Observation {
+        Observation {
+            trial: Trial {
+                outcome: self.outcome,
+                purpose: self.purpose,
+                voided: self.voided,
+                expected: self.expected,
+            },
+            duration_ns: self.duration_ns as u64,
+            own_process: self.own_process,
+            predecessors: self.predecessors as u32,
+            neighbours: self.neighbours as u32,
+            untidy: self.untidy,
+        }
+    }
+}
+
+/// All of the run's attempts that came in time, result by result.
+pub fn evidence<'db>(db: &'db mut PgConnection, run: &RunRow) -> BoxStream<'db, sqlx::Result<Evidence>> {
+    sqlx::query_as(
+        "SELECT position, variant_id, settles, spoiler, outcome::int, purpose::int, voided IS NOT NULL AS voided,
+                expectation IS NOT NULL AS expected, duration_ns, own_process, predecessors, neighbours,
+                coalesce(extras -> 'notes' <> '[]' OR extras -> 'artifacts' <> '[]', false) AS untidy
+         FROM attempts WHERE day = $1 AND run_id = $2 AND NOT late ORDER BY position, lease_id, sequence",
+    )
+    .bind(run.day)
+    .bind(run.id)
+    .fetch(db)
+}
+
+pub struct AttemptRow {
+    pub summary: AttemptSummary,
+    pub variant: Option<Variant>,
+    pub reproduce: Option<String>,
+}
+
+impl AttemptRow {
+    pub fn trial(&self) -> Trial {
+        let AttemptSummary { outcome, purpose, voided, expectation, .. } = &self.summary;
+        Trial {
+            outcome: *outcome,
+            purpose: *purpose,
+            voided: voided.is_some(),
+            expected: expectation.is_some(),
+        }
+    }
+}
+
+#[derive(sqlx::FromRow)]
+struct Row {
+    position: i32,
+    variant_id: i16,
+    #[sqlx(try_from = "i32")]
+    outcome: Outcome,
+    #[sqlx(try_from = "i32")]
+    purpose: Purpose,
+    uuid: Option<String>,
+    host: Option<String>,
+    duration_ns: i64,
+    message: Option<String>,
+    own_process: bool,
+    predecessors: i32,
+    neighbours: i32,
+    voided: Option<String>,
+    expectation: Option<String>,
+    late: bool,
+    extras: Option<Json<Extras>>,
+    output_bytes: Option<i32>,
+}
+
+/// Each position's attempts, oldest first, without their output.
+pub async fn of_positions(
+    db: &mut PgConnection,
+    run: &RunRow,
+    positions: &[i32],
+) -> Result<HashMap<i32, Vec<AttemptRow>>> {
+    let variants = super::devices::variants(db).await?;
+    // OFFSET 0 keeps it one look-up per position, however stale the statistics of a new run are.
+    let rows: Vec<Row> = sqlx::query_as(
+        "SELECT position, a.variant_id, outcome::int, purpose::int, uuid, host, duration_ns, message, own_process,
+                predecessors, neighbours, voided, expectation, late, extras, octet_length(output) AS output_bytes
+         FROM unnest($3::int[]) wanted,
+              LATERAL (SELECT * FROM attempts WHERE day = $1 AND run_id = $2 AND position = wanted OFFSET 0) a
+         LEFT JOIN devices d ON d.id = a.device_id ORDER BY lease_id, sequence",
+    )
+    .bind(run.day)
+    .bind(run.id)
+    .bind(positions)
+    .fetch_all(db)
+    .await?;
+    let mut attempts = HashMap::<_, Vec<_>>::new();
+    for row in rows {
+        let Extras { notes, artifacts, reproduce, company, output_dropped } =
+            row.extras.map(|it| it.0).unwrap_or_default();
+        let summary = AttemptSummary {
+            outcome: row.outcome,
+            purpose: row.purpose,
+            device: row.uuid,
+            host: row.host,
+            duration_s: row.duration_ns as f64 / 1e9,
+            message: row.message,
+            own_process: row.own_process,
+            predecessors: row.predecessors as u32,
+            neighbours: row.neighbours as u32,
+            company,
+            voided: row.voided,
+            expectation: row.expectation,
+            late: row.late,
+            notes,
+            output_bytes: row.output_bytes.unwrap_or(0) as u64,
+            output_dropped,
+            artifacts,
+        };
+        let variant = variants.get(&row.variant_id).cloned();
+        attempts.entry(row.position).or_default().push(AttemptRow { summary, variant, reproduce });
+    }
+    Ok(attempts)
+}
+
+pub async fn outputs(db: &mut PgConnection, run: &RunRow, position: i64) -> Result<Vec<Vec<u8>>> {
+    let outputs = sqlx::query_scalar(
+        "SELECT coalesce(output, '') FROM attempts WHERE day = $1 AND run_id = $2 AND position = $3 ORDER BY lease_id, sequence",
+    );
+    Ok(outputs.bind(run.day).bind(run.id).bind(position).fetch_all(db).await?)
+}

@@ -1,0 +1,67 @@
+use std::collections::{HashMap, HashSet};
+
+use hipfarm_proto::{Case, Kind};
+use sqlx::PgConnection;
+
+use super::column;
+use crate::Result;
+
+#[derive(sqlx::FromRow)]
+pub struct CaseRow {
+    pub id: i32,
+    pub suite_id: i32,
+    pub suite: String,
+    pub group: String,
+    pub name: String,
+    #[sqlx(try_from = "i32")]
+    pub kind: Kind,
+}
+
+/// The id of each case, in order. New ones are added, so the caller must have locked the suite.
+pub async fn ids(db: &mut PgConnection, suite: i32, cases: &[Case]) -> Result<Vec<i32>> {
+    // The look-up is a subquery so that it goes by index, whatever the table's statistics say.
+    let ids = sqlx::query_scalar(
+        r#"WITH given AS MATERIALIZED (
+               SELECT given.*, (SELECT id FROM cases c
+                                WHERE c.suite_id = $1 AND c."group" = given."group" AND c.name = given.name) AS id
+               FROM unnest($2::text[], $3::text[], $4::smallint[]) WITH ORDINALITY AS given ("group", name, kind, place)
+           ), added AS (
+               INSERT INTO cases (suite_id, "group", name, kind)
+               SELECT $1, "group", name, max(kind) FROM given WHERE id IS NULL GROUP BY 2, 3 ORDER BY min(place)
+               RETURNING id, "group", name
+           )
+           SELECT id FROM (
+               SELECT place, max(id) OVER (PARTITION BY "group", name) AS id FROM (
+                   SELECT place, id, "group" COLLATE "C", name COLLATE "C" FROM given
+                   UNION ALL SELECT NULL, id, "group", name FROM added) both_sides
+           ) matched WHERE place IS NOT NULL ORDER BY place"#,
+    );
+    let (groups, names) =
+        (column(cases, |case| case.group.as_str()), column(cases, |case| case.name.as_str()));
+    Ok(ids
+        .bind(suite)
+        .bind(groups)
+        .bind(names)
+        .bind(column(cases, |case| case.kind() as i16))
+        .fetch_all(db)
+        .await?)
+}
+
+pub async fn by_ids(db: &mut PgConnection, ids: &[i32]) -> Result<HashMap<i32, CaseRow>> {
+    let rows: Vec<CaseRow> = sqlx::query_as(
+        r#"SELECT c.id, suite_id, s.name AS suite, "group", c.name, kind::int
+           FROM cases c JOIN suites s ON s.id = c.suite_id WHERE c.id = ANY($1)"#,
+    )
+    .bind(ids)
+    .fetch_all(db)
+    .await?;
+    Ok(rows.into_iter().map(|row| (row.id, row)).collect())
+}
+
+/// The suite's cases with this text in their name or group.
+pub async fn search(db: &mut PgConnection, suite: i32, text: &str) -> Result<HashSet<i32>> {
+    let found = sqlx::query_scalar(
+        r#"SELECT id FROM cases WHERE suite_id = $1 AND strpos(lower("group" || ' ' || name), lower($2 COLLATE "C")) > 0"#,
+    );
+    Ok(found.bind(suite).bind(text).fetch_all(db).await?.into_iter().collect())
+}

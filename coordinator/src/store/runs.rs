@@ -1,0 +1,199 @@
+use std::time::Duration;
+
+use chrono::{DateTime, NaiveDate, Utc};
+use hipfarm_proto::api::RunRequest;
+use hipfarm_proto::{Counts, Digest, RunId, Verdict, limits, text};
+use sqlx::types::Json;
+use sqlx::{PgConnection, PgPool};
+
+use super::notices::{self, Notice};
+use crate::Result;
+use crate::plan::lesson::Occasion;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, sqlx::Type)]
+#[sqlx(type_name = "text", rename_all = "snake_case")]
+pub enum Source {
+    BuiltIn,
+    Bundle,
+    Import,
+}
+
+#[derive(sqlx::FromRow)]
+pub struct RunRow {
+    pub id: i64,
+    pub suite_id: i32,
+    pub suite: String,
+    pub source: Source,
+    pub digest: Option<String>,
+    pub request: Json<RunRequest>,
+    pub submitted_by: String,
+    pub created_at: DateTime<Utc>,
+    pub day: NaiveDate,
+    pub deadline: DateTime<Utc>,
+    pub case_list_id: Option<i64>,
+    pub targets: Vec<String>,
+    pub planned: i32,
+    pub sealed_at: Option<DateTime<Utc>>,
+    pub conclusion: Option<String>,
+    pub reason: Option<String>,
+    pub counts: Option<Json<Counts>>,
+    pub late_failures: i64,
+}
+
+/// A query for [`RunRow`]s, from a table or subquery called `r`.
+macro_rules! select_runs {
+    ($($rest:literal),+) => {
+        concat!(
+            "SELECT r.*, (SELECT name FROM suites WHERE id = r.suite_id) AS suite,
+                    (SELECT count(*) FROM attempts a
+                     WHERE a.day = r.day AND a.run_id = r.id AND late AND outcome IN (2, 3, 4)) AS late_failures ",
+            $($rest),+
+        )
+    };
+}
+pub(super) use select_runs;
+
+impl RunRow {
+    pub fn id(&self) -> RunId {
+        RunId(self.id)
+    }
+
+    pub fn is_built_in(&self) -> bool {
+        self.source == Source::BuiltIn
+    }
+
+    pub fn is_simulated(&self) -> bool {
+        self.request.on.is_simulated()
+    }
+
+    pub fn occasion(&self, plan: i64) -> Occasion {
+        let bundle = self.digest.as_ref().filter(|_| self.source == Source::Bundle);
+        Occasion { plan, bundle: bundle.map(|digest| Digest::of(digest.as_bytes()).short()) }
+    }
+}
+
+pub struct NewRun<'a> {
+    pub suite: &'a str,
+    pub source: Source,
+    pub digest: Option<&'a str>,
+    pub request: &'a RunRequest,
+    pub key: Option<&'a str>,
+    pub submitted_by: &'a str,
+    /// Until its deadline.
+    pub time: Duration,
+}
+
+/// None if the key has made a run already.
+pub async fn insert(db: &mut PgConnection, new: NewRun<'_>) -> Result<Option<RunRow>> {
+    let suite = super::suites::id(db, new.suite).await?;
+    let inserted = sqlx::query_as(concat!(
+        "WITH r AS (
+             INSERT INTO runs (suite_id, source, digest, request, request_key, submitted_by, deadline)
+             VALUES ($1, $2, $3, $4, $5, $6, now() + make_interval(secs => $7)) ON CONFLICT DO NOTHING RETURNING *
+         ) ",
+        select_runs!("FROM r")
+    ))
+    .bind(suite)
+    .bind(new.source)
+    .bind(new.digest)
+    .bind(Json(new.request))
+    .bind(new.key)
+    .bind(new.submitted_by)
+    .bind(new.time.as_secs_f64());
+    Ok(inserted.fetch_optional(db).await?)
+}
+
+pub async fn get(db: &mut PgConnection, id: RunId) -> Result<Option<RunRow>> {
+    Ok(sqlx::query_as(select_runs!("FROM runs r WHERE id = $1")).bind(id.0).fetch_optional(db).await?)
+}
+
+pub async fn by_key(db: &mut PgConnection, submitted_by: &str, key: &str) -> Result<RunRow> {
+    let run = sqlx::query_as(select_runs!("FROM runs r WHERE submitted_by = $1 AND request_key = $2"));
+    Ok(run.bind(submitted_by).bind(key).fetch_one(db).await?)
+}
+
+pub async fn list(db: &mut PgConnection, before: i64, limit: i64) -> Result<Vec<RunRow>> {
+    let runs = sqlx::query_as(select_runs!("FROM runs r WHERE id < $1 ORDER BY id DESC LIMIT $2"));
+    Ok(runs.bind(before).bind(limit).fetch_all(db).await?)
+}
+
+/// Waits for every claim and ingest of the run that is under way, and keeps further ones out.
+pub async fn lock_unsealed(db: &mut PgConnection, id: RunId) -> Result<Option<RunRow>> {
+    let run = sqlx::query_as(select_runs!("FROM runs r WHERE id = $1 AND sealed_at IS NULL FOR UPDATE"));
+    Ok(run.bind(id.0).fetch_optional(db).await?)
+}
+
+pub async fn unsealed_of(db: &PgPool, submitter: &str) -> Result<Vec<RunId>> {
+    let ids = sqlx::query_scalar("SELECT id FROM runs WHERE sealed_at IS NULL AND submitted_by = $1");
+    Ok(ids.bind(submitter).fetch_all(db).await?.into_iter().map(RunId).collect())
+}
+
+#[derive(sqlx::FromRow)]
+pub struct Progress {
+    pub overdue: bool,
+    /// It has no work waiting and none out.
+    pub quiet: bool,
+}
+
+macro_rules! progress_of_unsealed {
+    () => {
+        "(SELECT id, deadline <= now() AS overdue,
+                 NOT EXISTS (SELECT FROM leases WHERE run_id = r.id AND open)
+                 AND NOT EXISTS (SELECT FROM queues q WHERE run_id = r.id
+                                 AND (SELECT min(rank) FROM batches WHERE queue_id = q.id) IS NOT NULL) AS quiet
+          FROM runs r WHERE sealed_at IS NULL) progress"
+    };
+}
+
+/// The runs that are ready to be planned or sealed.
+pub async fn due(db: &PgPool) -> Result<Vec<RunId>> {
+    let ids =
+        sqlx::query_scalar(concat!("SELECT id FROM ", progress_of_unsealed!(), " WHERE overdue OR quiet"));
+    Ok(ids.fetch_all(db).await?.into_iter().map(RunId).collect())
+}
+
+pub async fn progress(db: &mut PgConnection, id: RunId) -> Result<Progress> {
+    Ok(sqlx::query_as(concat!("SELECT * FROM ", progress_of_unsealed!(), " WHERE id = $1"))
+        .bind(id.0)
+        .fetch_one(db)
+        .await?)
+}
+
+pub async fn set_plan(
+    db: &mut PgConnection,
+    run: &mut RunRow,
+    list: i64,
+    targets: Vec<String>,
+    planned: usize,
+) -> Result<()> {
+    (run.case_list_id, run.targets, run.planned) = (Some(list), targets, planned as i32);
+    let update = sqlx::query("UPDATE runs SET case_list_id = $2, targets = $3, planned = $4 WHERE id = $1");
+    update.bind(run.id).bind(list).bind(&run.targets).bind(run.planned).execute(db).await?;
+    Ok(())
+}
+
+/// Writes the verdicts and all that follows from them, and drops the work that is still waiting.
+pub async fn seal(
+    db: &mut PgConnection,
+    run: &RunRow,
+    verdicts: &[Verdict],
+    variant_ids: &[i16],
+    mut reason: Option<String>,
+) -> Result<()> {
+    let counts: Counts = verdicts.iter().copied().collect();
+    reason.iter_mut().for_each(|reason| text::bound(reason, limits::MESSAGE));
+    sqlx::query(
+        "WITH history AS (INSERT INTO verdicts (run_id, verdicts, variant_ids) VALUES ($1, $2, $3)),
+              waiting AS (DELETE FROM queues WHERE run_id = $1)
+         UPDATE runs SET sealed_at = clock_timestamp(), conclusion = $4, counts = $5, reason = $6 WHERE id = $1",
+    )
+    .bind(run.id)
+    .bind(super::column(verdicts, |verdict| *verdict as u8))
+    .bind(variant_ids)
+    .bind(counts.conclusion(run.is_built_in()).to_string())
+    .bind(Json(&counts))
+    .bind(reason)
+    .execute(&mut *db)
+    .await?;
+    notices::send(db, Notice::Sealed(run.id())).await
+}

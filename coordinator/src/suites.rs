@@ -1,0 +1,55 @@
+//! Uploading suites, and registering them by name.
+
+use std::collections::HashMap;
+
+use futures::{StreamExt, TryStreamExt};
+use hipfarm_proto::api::{BundleReceipt, Suite};
+use hipfarm_proto::bundle::Bundle;
+use hipfarm_proto::suite::BUILT_IN_SUITES;
+use hipfarm_proto::{Digest, Invalid, limits, require};
+
+use crate::{Coordinator, Error, Result, store};
+
+const LOOKUPS_AT_ONCE: usize = 32;
+
+impl Coordinator {
+    /// Stores the manifest once every file of it is there, and until then says which are not.
+    pub async fn offer_bundle(&self, bundle: &Bundle) -> Result<BundleReceipt> {
+        bundle.check()?;
+        let sizes: HashMap<Digest, u64> = bundle.files().map(|(_, size, digest)| (digest, size)).collect();
+        let lookups = futures::stream::iter(sizes).map(async |(digest, size)| {
+            let stored = self.blobs.size(digest).await?;
+            Ok::<_, Error>((stored != Some(size)).then_some(digest))
+        });
+        let missing: Vec<Option<Digest>> = lookups.buffer_unordered(LOOKUPS_AT_ONCE).try_collect().await?;
+        let missing: Vec<Digest> = missing.into_iter().flatten().collect();
+        if !missing.is_empty() {
+            return Ok(BundleReceipt { bundle: None, missing });
+        }
+        let manifest = serde_json::to_vec(bundle).map_err(Error::corrupt)?;
+        let digest = Digest::of(&manifest);
+        self.blobs.put(digest, futures::stream::iter([Ok(manifest.into())])).await?;
+        Ok(BundleReceipt { bundle: Some(digest), missing })
+    }
+
+    /// The name in the bundle's `hipfarm.toml`.
+    pub(crate) async fn suite_name_of(&self, bundle: Digest) -> Result<String> {
+        require!(self.blobs.size(bundle).await?.is_some(), "no bundle {bundle} has been uploaded");
+        let manifest = self.blobs.read(bundle, limits::BUNDLE_MANIFEST).await?;
+        let manifest: Bundle =
+            serde_json::from_slice(&manifest).map_err(|_| Invalid(format!("{bundle} is not a bundle")))?;
+        Ok(manifest.check()?.name)
+    }
+
+    pub async fn register(&self, bundle: Digest) -> Result<Suite> {
+        let name = self.suite_name_of(bundle).await?;
+        store::suites::register(&self.db, &name, bundle).await?;
+        Ok(Suite { name, bundle: Some(bundle) })
+    }
+
+    /// The suites that a run can ask for by name.
+    pub async fn suites(&self) -> Result<Vec<Suite>> {
+        let built_in = BUILT_IN_SUITES.map(|name| Suite { name: name.into(), bundle: None });
+        Ok(built_in.into_iter().chain(store::suites::registered(&self.db).await?).collect())
+    }
+}

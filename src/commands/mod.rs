@@ -1,0 +1,31 @@
+//! A module for each command.
+
+pub mod cases;
+pub mod exec;
+pub mod import;
+pub mod init;
+pub mod register;
+pub mod run;
+pub mod serve;
+pub mod token;
+
+/// Which of a suite's cases to take.
+#[derive(Clone, clap::Args)]
+#[command(about = None, long_about = None)]
+pub struct Choice {
+    /// Only cases whose name matches
+    #[arg(long, value_name = "GLOB", allow_hyphen_values = true)]
+    filter: Vec<String>,
+    /// Leave out cases whose name matches
+    #[arg(long, value_name = "GLOB", allow_hyphen_values = true)]
+    exclude: Vec<String>,
+    /// Only cases with this Catch2 tag or CTest label
+    #[arg(long, value_name = "TAG")]
+    tag: Vec<String>,
+}
+
+impl Choice {
+    fn selection(&self) -> Result<hipfarm_proto::Selection, hipfarm_proto::Invalid> {
+        hipfarm_proto::Selection::new(&self.filter, &self.exclude, &self.tag)
+    }
+}

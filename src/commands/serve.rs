@@ -1,0 +1,107 @@
+//! The commands that keep running: `up`, `server` and `agent`.
+
+use std::io::Write;
+use std::path::Path;
+
+use anyhow::Result;
+use futures::FutureExt;
+use hipfarm_proto::{Device, Invalid, Role, text};
+use tokio_util::sync::CancellationToken;
+
+use crate::client::Address;
+use crate::exit::Failure;
+use crate::farm::{self, AgentOptions, CLIENT_ENV, Data, LocalFarm, ServerOptions};
+
+const SIGN_IN_LIFE: &str = "24h";
+
+#[derive(clap::Args)]
+pub struct Up {
+    #[command(flatten)]
+    data: Data,
+    #[command(flatten)]
+    server: ServerOptions,
+    #[command(flatten)]
+    agent: AgentOptions,
+}
+
+#[derive(clap::Args)]
+pub struct Server {
+    #[command(flatten)]
+    data: Data,
+    #[command(flatten)]
+    server: ServerOptions,
+}
+
+#[derive(clap::Args)]
+pub struct Agent {
+    #[command(flatten)]
+    data: Data,
+    #[command(flatten)]
+    agent: AgentOptions,
+    #[command(flatten)]
+    address: Address,
+}
+
+fn log_devices(devices: &[Device]) {
+    for Device { uuid, name, arch, driver, runtime, .. } in devices {
+        tracing::info!("{uuid}: {name}, {arch}, driver {driver}, runtime {runtime}");
+    }
+}
+
+pub async fn up(Up { data, server, agent }: Up) -> Result<(), Failure> {
+    let stop = farm::on_signal()?;
+    let mut farm = LocalFarm::start(&data, &agent, Some(&server)).await?;
+    log_devices(&farm.devices);
+    let serve = async {
+        announce(&farm, &data.path()).await?;
+        stop.run_until_cancelled(&mut farm.agent).await.unwrap_or(Ok(Ok(())))?
+    };
+    let ended = serve.await;
+    let _ = std::fs::remove_file(data.path().join(CLIENT_ENV));
+    farm.stop().await;
+    Ok(ended?)
+}
+
+/// Writes a whole file or none, which only this user can read.
+fn write_private(path: &Path, text: &str) -> Result<()> {
+    let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(".".as_ref()))?;
+    file.write_all(text.as_bytes())?;
+    Ok(file.persist(path).map(drop)?)
+}
+
+async fn announce(LocalFarm { server, .. }: &LocalFarm, data: &Path) -> Result<()> {
+    // The token stays the same across restarts, so that shells which have read it keep working.
+    let kept = data.join("admin.token");
+    let mut token = std::fs::read_to_string(&kept).unwrap_or_default();
+    if server.coordinator.access.identify(&token).await.is_err() {
+        token = server.token("admin", Role::Admin, None).await?;
+        write_private(&kept, &token)?;
+    }
+    // The link gets a token of its own that expires, since this output may be logged.
+    let sign_in = server.token("sign-in link", Role::Runner, Some(SIGN_IN_LIFE)).await?;
+    let (url, file) = (&server.url, data.join(CLIENT_ENV));
+    println!("hipfarm is up. Sign in (the link lasts {SIGN_IN_LIFE}):\n\n    {url}/login?token={sign_in}\n");
+    println!("To reach it from a shell:\n\n    set -a; . {}; set +a\n", file.display());
+    write_private(&file, &format!("HIPFARM_URL={url}\nHIPFARM_TOKEN={token}\n"))?;
+    Ok(())
+}
+
+pub async fn server(Server { data, server }: Server) -> Result<(), Failure> {
+    let advice = "set DATABASE_URL, as in postgres://hipfarm@db.example.com/hipfarm, or use `hipfarm up`";
+    let (database, stop) = (farm::database_url()?.ok_or(Invalid(advice.into()))?, farm::on_signal()?);
+    let server = farm::Server::start(&server, &data, database, false).await?;
+    println!("Listening on {}", server.url);
+    stop.cancelled().await;
+    server.stop().await;
+    Ok(())
+}
+
+pub async fn agent(Agent { data, agent, address }: Agent) -> Result<(), Failure> {
+    let agent = agent.discover(&data, None).await?;
+    let ((url, token), stop) = (address.resolve()?, farm::on_signal()?);
+    log_devices(agent.devices());
+    let (joined, count) = (CancellationToken::new(), text::plural(agent.devices().len(), "device"));
+    let greeting = format!("Joined {url} with {count}");
+    tokio::spawn(joined.clone().cancelled_owned().then(async move |()| println!("{greeting}")));
+    Ok(agent.run(&url, &token, joined, stop).await?)
+}

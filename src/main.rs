@@ -1,0 +1,108 @@
+//! The `hipfarm` command: its arguments, and the wiring of the farm's parts.
+
+mod client;
+mod commands;
+mod exit;
+mod farm;
+mod postgres;
+mod report;
+
+use std::io::IsTerminal;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use tracing_subscriber::EnvFilter;
+
+use crate::commands::{cases, exec, import, init, register, run, serve, token};
+use crate::exit::{Exit, Failure};
+
+/// A distributed GPU test farm.
+#[derive(Parser)]
+#[command(version, after_help = exit::HELP)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a suite, and wait for its verdicts
+    #[command(after_help = exit::HELP)]
+    Run(Box<run::Arguments>),
+    /// Start a whole farm on this machine: database, coordinator, dashboard and agent
+    Up(serve::Up),
+    /// Start a coordinator with its dashboard, on DATABASE_URL
+    Server(serve::Server),
+    /// Offer this host's GPUs to a farm
+    Agent(serve::Agent),
+    /// List a suite's cases, without a farm
+    Cases(cases::Arguments),
+    /// Run built-in cases in this process, without a farm, as under a debugger
+    Exec(exec::Arguments),
+    /// Write a hipfarm.toml for a build folder
+    Init(init::Arguments),
+    /// Upload a suite, so that runs can ask for it by name
+    Register(register::Arguments),
+    /// Store JUnit XML or Google Benchmark JSON as a finished run
+    Import(import::Arguments),
+    /// Create, list and revoke tokens
+    Token(token::Arguments),
+}
+
+impl Command {
+    async fn execute(self) -> Result<Exit, Failure> {
+        match self {
+            Command::Run(arguments) => return run::execute(*arguments).await,
+            Command::Exec(arguments) => return exec::execute(arguments),
+            Command::Up(arguments) => serve::up(arguments).await,
+            Command::Server(arguments) => serve::server(arguments).await,
+            Command::Agent(arguments) => serve::agent(arguments).await,
+            Command::Cases(arguments) => cases::execute(arguments).await,
+            Command::Init(arguments) => init::execute(arguments),
+            Command::Register(arguments) => register::execute(arguments).await,
+            Command::Import(arguments) => import::execute(arguments).await,
+            Command::Token(arguments) => token::execute(arguments).await,
+        }
+        .map(|()| Exit::Passed)
+    }
+
+    fn start(self) -> Result<Exit, Failure> {
+        let level = if matches!(self, Command::Up(_) | Command::Server(_) | Command::Agent(_)) {
+            "info"
+        } else {
+            "warn"
+        };
+        let filter = EnvFilter::try_from_env("HIPFARM_LOG")
+            .unwrap_or_else(|_| format!("error,hipfarm={level}").into());
+        let colours = std::io::stderr().is_terminal();
+        tracing_subscriber::fmt()
+            .with_env_filter(filter)
+            .with_writer(std::io::stderr)
+            .with_ansi(colours)
+            .with_target(false)
+            .init();
+        #[allow(
+            deprecated,
+            reason = "aws-lc would add post-quantum key exchange, and minutes to every build"
+        )]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+
+        // An agent mostly waits, and its host's cores belong to the cases.
+        let cores = std::thread::available_parallelism().map_or(2, usize::from);
+        let threads = if matches!(self, Command::Server(_)) { cores } else { cores.min(4) };
+        let runtime =
+            tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
+        let ended = runtime.block_on(self.execute());
+        runtime.shutdown_background();
+        ended
+    }
+}
+
+fn main() -> ExitCode {
+    // Agents start a worker for many a case, so it skips all the set-up below.
+    let ended = match std::env::args_os().nth(1).is_some_and(|word| word == "worker") {
+        true => hipfarm_agent::worker_main().map(|()| Exit::Passed).map_err(Failure::usage),
+        false => Arguments::parse().command.start(),
+    };
+    ExitCode::from(ended.unwrap_or_else(Failure::print) as u8)
+}

@@ -1,0 +1,135 @@
+//! Telling the user about a run: progress on standard error, and the outcome on standard output.
+
+use std::io::{BufWriter, IsTerminal, Write};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use hipfarm_proto::api::{CaseResult, Run};
+use hipfarm_proto::{Verdict, text};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use crate::client::Client;
+
+const MOST_SHOWN: usize = 50;
+const MESSAGE_LINES: usize = 12;
+/// A run of at most this many results also has its skips and measurements printed.
+const SMALL_RUN: u64 = 30;
+const LOG_INTERVAL: Duration = Duration::from_secs(10);
+
+/// A bar on a terminal, and a line now and then in a log.
+pub struct Progress {
+    bar: Option<ProgressBar>,
+    logged: Instant,
+    reason: Option<String>,
+}
+
+impl Progress {
+    pub fn new() -> Progress {
+        let bar = std::io::stderr().is_terminal().then(|| {
+            let style = ProgressStyle::with_template("{spinner} [{bar:30}] {pos}/{len} {elapsed} {wide_msg}")
+                .expect("a sound template");
+            let bar = ProgressBar::new(0)
+                .with_style(style.progress_chars("=> "))
+                .with_finish(ProgressFinish::AndClear);
+            bar.enable_steady_tick(Duration::from_millis(100));
+            bar
+        });
+        Progress { bar, logged: Instant::now(), reason: None }
+    }
+
+    pub fn show(&mut self, run: &Run) {
+        let reason = run.reason.as_deref().filter(|_| run.conclusion.is_none()).map(text::printable);
+        if let Some(new) = reason.as_ref().filter(|_| reason != self.reason) {
+            self.bar.as_ref().map_or_else(|| eprintln!("{new}"), |bar| bar.println(new));
+        }
+        self.reason = reason;
+        match &self.bar {
+            Some(bar) => {
+                bar.set_length(run.planned.max(1));
+                bar.set_position(run.counts.total());
+                bar.set_message(if run.planned == 0 {
+                    "listing the suite".into()
+                } else {
+                    run.counts.to_string()
+                });
+            }
+            None if self.logged.elapsed() >= LOG_INTERVAL && run.conclusion.is_none() => {
+                eprintln!("{}/{}: {}", run.counts.total(), run.planned, run.counts);
+                self.logged = Instant::now();
+            }
+            None => {}
+        }
+    }
+}
+
+/// `Run 7 of hip (simulated)`.
+pub fn title(run: &Run) -> String {
+    format!("Run {} of {}{}", run.id, run.suite, if run.simulated { " (simulated)" } else { "" })
+}
+
+fn describe(result: &CaseResult, out: &mut impl Write) -> std::io::Result<()> {
+    let verdict = result.verdict.map(Verdict::words).unwrap_or_default().to_uppercase();
+    let mut lines = vec![format!(
+        "{verdict}  {}  ({})",
+        result.case,
+        format!("{} {}", result.group, result.variant).trim()
+    )];
+    let message: Vec<&str> = result.message.iter().flat_map(|message| message.lines()).collect();
+    lines.extend(message.iter().take(MESSAGE_LINES).map(|line| format!("    {line}")));
+    lines.extend((message.len() > MESSAGE_LINES).then(|| "    …".into()));
+    lines.extend(
+        result
+            .measurements
+            .iter()
+            .map(|it| format!("    {}: {}", it.name, text::quantity(it.median, &it.unit))),
+    );
+    lines.extend(result.reproduce.iter().map(|command| format!("    reproduce: {command}")));
+    writeln!(out, "{}", text::printable(&lines.join("\n")))
+}
+
+/// Prints what needs attention, and a summary.
+pub async fn print_text(client: &Client, run: &Run) -> Result<()> {
+    let is_small = run.planned <= SMALL_RUN;
+    let wanted: Vec<_> =
+        run.counts.0.keys().filter(|it| is_small || it.is_notable()).map(ToString::to_string).collect();
+    let mut out = std::io::stdout();
+    if !wanted.is_empty() {
+        let page = client.results(run.id, &[("verdict", &wanted.join(",")), ("limit", "1000")]).await?;
+        // Cases that only share the run's own reason have nothing to add to it.
+        let is_telling = |result: &&CaseResult| match result.verdict {
+            Some(Verdict::NotRun) => result.message != run.reason,
+            Some(Verdict::Passed) => !result.measurements.is_empty(),
+            _ => true,
+        };
+        let mut telling: Vec<_> = page.items.iter().filter(is_telling).collect();
+        let is_cut = telling.len() > MOST_SHOWN || (page.next_cursor.is_some() && !telling.is_empty());
+        telling.sort_by_key(|result| !result.verdict.is_some_and(|verdict| verdict.fails_run(run.built_in)));
+        telling.iter().take(MOST_SHOWN).try_for_each(|result| describe(result, &mut out))?;
+        if is_cut {
+            writeln!(out, "… and more, at {}", run.url)?;
+        }
+    }
+    let ending = match run.conclusion {
+        Some(hipfarm_proto::Conclusion::Incomplete) | None => "gave no answer".into(),
+        Some(conclusion) => conclusion.to_string(),
+    };
+    Ok(writeln!(out, "{} {ending} in {}: {}", title(run), text::seconds(run.elapsed_s()), run.counts)?)
+}
+
+/// Prints the run with all its results as one document, a page at a time.
+pub async fn print_json(client: &Client, run: &Run) -> Result<()> {
+    let mut out = BufWriter::new(std::io::stdout());
+    let head = serde_json::to_string(run)?;
+    write!(out, "{},\"results\":[", head.strip_suffix('}').unwrap_or(&head))?;
+    let (mut cursor, mut separator) = (Some("-1".to_owned()), "\n");
+    while let Some(after) = cursor {
+        let page = client.results(run.id, &[("cursor", &after), ("limit", "5000")]).await?;
+        for result in &page.items {
+            out.write_all(std::mem::replace(&mut separator, ",\n").as_bytes())?;
+            serde_json::to_writer(&mut out, result).map_err(std::io::Error::from)?;
+        }
+        cursor = page.next_cursor;
+    }
+    writeln!(out, "]}}")?;
+    Ok(out.flush()?)
+}

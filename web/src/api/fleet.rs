@@ -1,0 +1,39 @@
+use axum::extract::{Path, Query, State};
+use axum::http::StatusCode;
+use axum::{Extension, Json};
+use hipfarm_coordinator::Caller;
+use hipfarm_proto::Role;
+use hipfarm_proto::api::{FleetDevice, Page};
+
+use super::Paging;
+use crate::App;
+use crate::problem::Answer;
+
+/// List the fleet's devices
+#[utoipa::path(
+    get, path = "/api/v1/devices", tag = "fleet", params(Paging),
+    responses((status = OK, description = "A page of devices, in the order of their enrolment.", body = Page<FleetDevice>)),
+)]
+pub async fn devices(
+    State(app): State<App>,
+    Query(paging): Query<Paging>,
+) -> Answer<Json<Page<FleetDevice>>> {
+    Ok(Json(app.farm.devices(paging.cursor.unwrap_or(0), paging.limit()?).await?))
+}
+
+/// Retire an offline device
+///
+/// Runs on each device no longer wait for it. It returns if an agent finds it again. For admins.
+#[utoipa::path(
+    delete, path = "/api/v1/devices/{uuid}", tag = "fleet", params(("uuid" = String, Path)),
+    responses((status = NO_CONTENT, description = "It is retired.")),
+)]
+pub async fn retire(
+    State(app): State<App>,
+    Extension(caller): Extension<Caller>,
+    Path(uuid): Path<String>,
+) -> Answer<StatusCode> {
+    caller.needs(Role::Admin)?;
+    app.farm.retire(&uuid).await?;
+    Ok(StatusCode::NO_CONTENT)
+}

@@ -1,0 +1,86 @@
+//! How the templates word and draw things.
+
+use std::sync::LazyLock;
+
+use chrono::{DateTime, Utc};
+use hipfarm_proto::api::{AttemptSummary, Run};
+use hipfarm_proto::{Purpose, Verdict, text};
+use regex::Regex;
+
+static TERMINAL_COMMAND: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\x1b\[[0-9;?]*[A-Za-z]").unwrap());
+
+/// A verdict's part of a run's bar, in percent.
+pub struct Segment {
+    pub verdict: Verdict,
+    pub start: f64,
+    pub width: f64,
+}
+
+/// One failure in 100,000 must still show, so each verdict gets a sliver on top of its share.
+pub fn segments(run: &Run) -> Vec<Segment> {
+    let (shared, mut start) = (100.0 - run.counts.0.len() as f64, 0.0);
+    let segment = |(&verdict, &count)| {
+        let width = 1.0 + shared * count as f64 / run.planned.max(1) as f64;
+        start += width;
+        Segment { verdict, start: start - width, width }
+    };
+    run.counts.0.iter().map(segment).collect()
+}
+
+pub fn state(run: &Run) -> String {
+    match run.conclusion {
+        Some(conclusion) => conclusion.to_string(),
+        None if run.reason.is_some() => "waiting".into(),
+        None => "running".into(),
+    }
+}
+
+pub fn ago(moment: &DateTime<Utc>) -> String {
+    match (Utc::now() - *moment).num_minutes() {
+        ..1 => "just now".into(),
+        minutes @ 1..60 => format!("{minutes} min ago"),
+        minutes @ 60..1440 => format!("{} h ago", minutes / 60),
+        _ => moment.format("%Y-%m-%d %H:%M UTC").to_string(),
+    }
+}
+
+/// Why the attempt was made, and in what company.
+pub fn circumstances(attempt: &AttemptSummary) -> String {
+    let company = || attempt.company.clone().unwrap_or_default();
+    match attempt.purpose {
+        Purpose::Alone => "Alone, to confirm".into(),
+        Purpose::Replay => format!("Replayed {}", company()),
+        Purpose::Search => format!("Searching for the cause, {}", company()),
+        Purpose::Planned if attempt.device.is_none() => "Not run by this farm".into(),
+        Purpose::Planned => {
+            let process = match (attempt.own_process, attempt.predecessors) {
+                (true, _) => "In its own process".into(),
+                (false, 0) => "First in its process".into(),
+                (false, count) => format!("After {} in its process", text::plural(count, "case")),
+            };
+            match attempt.neighbours {
+                0 => process,
+                count => format!("{process}, beside {}", text::plural(count, "other")),
+            }
+        }
+    }
+}
+
+/// Output without the commands that were meant for a terminal.
+pub fn log(output: &str) -> String {
+    text::printable(&TERMINAL_COMMAND.replace_all(output, "").replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+pub fn first_line(message: &str) -> String {
+    let mut words = message.split_whitespace().collect::<Vec<_>>().join(" ");
+    text::bound(&mut words, 200);
+    log(&words)
+}
+
+pub fn bytes(count: &u64) -> String {
+    text::quantity(*count as f64, "B")
+}
+
+pub fn elapsed(run: &Run) -> String {
+    text::seconds(run.elapsed_s())
+}
