@@ -313,6 +313,14 @@ impl<'a> Execution<'a> {
             );
             attempt.voided = "it shared its device, and ended once that was being cleared".into();
         }
+        if neighbours.count > 0
+            && task.run.may_confirm()
+            && !task.known_failure
+            && ran_out_of_memory(&attempt)
+        {
+            attempt.voided =
+                format!("it ran out of memory beside {}", text::plural(neighbours.count, "other case"));
+        }
         (attempt.own_process, attempt.predecessors, attempt.neighbours) =
             (self.is_lone, before.len() as u32, neighbours.count);
         if !attempt.outcome().is_failure() {
@@ -341,6 +349,12 @@ impl<'a> Execution<'a> {
             device.uuid
         )
     }
+}
+
+/// By the names that HIP and CUDA give the error, which is all that a suite's program passes on.
+fn ran_out_of_memory(attempt: &Attempt) -> bool {
+    let names = ["out of memory", "hipErrorOutOfMemory", "ErrorMemoryAllocation", "CUDA_ERROR_OUT_OF_MEMORY"];
+    attempt.outcome().is_failure() && names.iter().any(|name| attempt.message.contains(name))
 }
 
 impl Drop for Execution<'_> {

@@ -1,6 +1,6 @@
 //! What a sealed run teaches about a case, and what the next plan makes of it.
 
-use hipfarm_proto::{Isolation, Outcome, Purpose, Trial, Verdict};
+use hipfarm_proto::{Isolation, Purpose, Trial, Verdict};
 use serde::{Deserialize, Serialize};
 
 /// Runs for which a case is kept apart, before it is tried in company again.
@@ -82,8 +82,8 @@ impl Lesson {
         // The last failure had the least company, since replays narrow it down.
         let blamed =
             failures().next_back().filter(|_| matches!(verdict, Verdict::OrderDependent | Verdict::Flaky));
-        let slowed = attempts.iter().any(|seen| seen.trial.voided && seen.trial.outcome == Outcome::TimedOut);
-        if (slowed && self.failed_alone.is_none()) || blamed.is_some_and(|seen| seen.neighbours > 0) {
+        let crowded = attempts.iter().any(|seen| seen.trial.voided && seen.neighbours > 0);
+        if (crowded && self.failed_alone.is_none()) || blamed.is_some_and(|seen| seen.neighbours > 0) {
             self.keep_apart(occasion, Isolation::Exclusive);
         } else if blamed.is_some() {
             self.keep_apart(occasion, Isolation::Fresh);

@@ -107,7 +107,9 @@ impl State {
                 }
                 self.in_text = stays_open;
             }
-            b"Info" | b"Warning" | b"StdOut" | b"StdErr" => self.in_text = stays_open,
+            // The reporter gives a case's INFO only when a check fails.
+            b"Info" => (self.in_text, self.in_complaint) = (stays_open, stays_open),
+            b"Warning" | b"StdOut" | b"StdErr" => self.in_text = stays_open,
             _ => {}
         }
     }
