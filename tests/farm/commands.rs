@@ -147,28 +147,12 @@ fn cases_are_listed_and_executed_without_a_farm() {
 fn a_server_and_an_agent_make_a_farm() {
     let farm = Farm::simulating(0);
     assert_eq!(farm.path("data/client.env").metadata().unwrap().permissions().mode() & 0o777, 0o600);
-    let with_database = |arguments: &[&str]| {
-        let mut command = hipfarm(arguments);
-        command.env("DATABASE_URL", farm.database_url());
-        command
-    };
-    let token = say(&mut with_database(&["token", "create", "first", "--role", "admin"])).exits(0).stdout;
+    let mut create = hipfarm(&["token", "create", "first", "--role", "admin"]);
+    let token = say(create.env("DATABASE_URL", farm.database_url())).exits(0).stdout;
     assert_eq!(token.lines().count(), 1);
 
-    let mut server = Process::capture(&mut with_database(&[
-        "server",
-        "--listen",
-        "127.0.0.1:0",
-        "--data",
-        text(&farm.path("data")),
-    ]));
-    let mut announced = String::new();
-    std::io::BufRead::read_line(
-        &mut std::io::BufReader::new(server.0.stdout.as_mut().unwrap()),
-        &mut announced,
-    )
-    .unwrap();
-    let url = announced.trim().rsplit(' ').next().unwrap();
+    let (_server, url) = farm.server();
+    let url = url.as_str();
     let _agent = farm.agent("node", &["--simulate", "1", "--url", url]);
 
     // The run goes in at one coordinator, and its work comes out at the other.

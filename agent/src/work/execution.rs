@@ -64,6 +64,14 @@ struct Seen {
     overtime: bool,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Awaited,
+    /// It passed in a process that did not end properly.
+    Unproven,
+    Ended,
+}
+
 enum Phase<'a> {
     /// Until this moment, nothing is wrong.
     Until(Instant),
@@ -83,11 +91,11 @@ pub struct Execution<'a> {
     running: Option<Running>,
     phase: Phase<'a>,
     seen: HashMap<usize, Seen>,
-    ended: Vec<bool>,
+    states: Vec<State>,
     is_lone: bool,
     is_reusable: bool,
     /// The cases that did not end each need a process of their own.
-    pub unshareable: bool,
+    unshareable: bool,
 }
 
 impl<'a> Execution<'a> {
@@ -118,28 +126,30 @@ impl<'a> Execution<'a> {
             running: None,
             phase: Phase::Until(Instant::now() + WORKER_TIME),
             seen: HashMap::new(),
-            ended: vec![false; tasks.len()],
+            states: vec![State::Awaited; tasks.len()],
             is_lone: tasks.len() == 1 && (!case.is_built_in() || !shares_worker),
             is_reusable: shares_worker,
             unshareable: false,
         }
     }
 
-    /// The cases that have not ended, for another process to take.
-    pub fn unfinished(&self) -> Vec<Arc<Task>> {
-        self.tasks
-            .iter()
-            .zip(&self.ended)
-            .filter(|(_, ended)| !**ended)
-            .map(|(task, _)| task.clone())
-            .collect()
+    /// The cases that have not ended, as lists for further processes to take. The unproven get a
+    /// process apart from the rest, so that more failures don't make them run yet again.
+    pub fn unfinished(&self) -> Vec<Vec<Arc<Task>>> {
+        let in_state = |wanted| {
+            let tasks = self.tasks.iter().zip(&self.states).filter(move |(_, state)| **state == wanted);
+            tasks.map(|(task, _)| task.clone()).collect::<Vec<_>>()
+        };
+        let lists =
+            [State::Awaited, State::Unproven].map(in_state).into_iter().filter(|list| !list.is_empty());
+        if self.unshareable { lists.flatten().map(|task| vec![task]).collect() } else { lists.collect() }
     }
 
     /// The next case to end, in the order in which they ran.
     pub async fn next(&mut self) -> Option<Ended> {
         loop {
             if let Some(trouble) = self.trouble.clone() {
-                let index = self.ended.iter().position(|ended| !ended)?;
+                let index = self.states.iter().position(|state| *state != State::Ended)?;
                 return Some(self.end(index, Attempt::new(Outcome::NotRun, trouble), &[]));
             }
             let (worker, phase) = (self.hired.as_mut()?.worker(), &mut self.phase);
@@ -179,7 +189,13 @@ impl<'a> Execution<'a> {
                 }
             }
             Some(Event::Tail(tail)) => self.show(tail),
-            Some(Event::Finished(Finished { index, attempt })) => {
+            Some(Event::Finished(Finished { index, unproven: true, .. }))
+                if stopped != Some(index as usize) =>
+            {
+                self.states[index as usize] = State::Unproven;
+                self.hired.as_mut()?.history.push(self.tasks[index as usize].clone());
+            }
+            Some(Event::Finished(Finished { index, attempt, .. })) => {
                 return self.on_finished(index as usize, attempt?).await;
             }
             Some(Event::Done(done)) => {
@@ -295,7 +311,7 @@ impl<'a> Execution<'a> {
     fn end(&mut self, index: usize, mut attempt: Attempt, before: &[Arc<Task>]) -> Ended {
         let (task, Seen { took, mut neighbours, overtime }) =
             (self.tasks[index].clone(), self.seen.remove(&index).unwrap_or_default());
-        self.ended[index] = true;
+        self.states[index] = State::Ended;
         let limit = || text::seconds(task.case.timeout().as_secs_f64());
         if matches!(self.phase, Phase::Stopping(stopped, _) if stopped == index) {
             attempt.conclude(Outcome::TimedOut, format!("it was still running at its limit of {}", limit()));

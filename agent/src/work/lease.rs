@@ -226,12 +226,7 @@ impl<'a> Work<'a> {
             while let Some(ended) = execution.next().await {
                 doubtful.extend(self.report(ended).await);
             }
-            match execution.unfinished() {
-                rest if execution.unshareable => {
-                    processes.extend(rest.into_iter().rev().map(|task| vec![task]))
-                }
-                rest => processes.extend((!rest.is_empty()).then_some(rest)),
-            }
+            processes.extend(execution.unfinished().into_iter().rev());
         }
         drop(pass);
         join_all(doubtful.into_iter().map(|failure| self.look_into(failure))).await;

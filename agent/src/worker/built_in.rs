@@ -104,7 +104,7 @@ impl Runner {
             std::io::stdout().flush()?;
             output::take(&own_output).give_to(&mut attempt);
             let failed = attempt.outcome().is_failure();
-            link.say(Event::Finished(Finished { index, attempt: Some(attempt) }));
+            link.say(Event::Finished(Finished { index, attempt: Some(attempt), unproven: false }));
             if failed {
                 break;
             }

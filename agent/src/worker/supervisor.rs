@@ -74,14 +74,18 @@ impl Supervisor {
                 (attempts, unshareable)
             }
         };
+        let failed = attempts.last().is_some_and(|(_, attempt)| attempt.outcome().is_failure());
         // There is no telling which case of several left a file.
         if cases > 1 && std::fs::read_dir(&job.artifacts).is_ok_and(|mut files| files.next().is_some()) {
-            attempts.retain(|(_, attempt)| attempt.outcome().is_failure());
+            if !failed {
+                attempts.clear();
+            }
             unshareable = true;
         }
         for (index, mut attempt) in attempts {
+            let unproven = failed && !attempt.outcome().is_failure();
             attempt.reproduce = reproduce.clone();
-            link.say(Event::Finished(Finished { index: index as u32, attempt: Some(attempt) }));
+            link.say(Event::Finished(Finished { index: index as u32, attempt: Some(attempt), unproven }));
         }
         Ok(Done { unshareable })
     }

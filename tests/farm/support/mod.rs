@@ -4,6 +4,7 @@ pub mod fixtures;
 
 use std::collections::BTreeMap;
 use std::fs::File;
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -303,6 +304,16 @@ impl Farm {
 
     pub fn new_token(&self, role: &str) -> String {
         self.say(&["token", "create", role, "--role", role]).exits(0).stdout.trim().into()
+    }
+
+    /// Starts a second coordinator on the same database and blobs, and gives its URL.
+    pub fn server(&self) -> (Process, String) {
+        let mut command = hipfarm(&["server", "--listen", "127.0.0.1:0", "--data", text(&self.path("data"))]);
+        let mut server = Process::start(
+            command.env("DATABASE_URL", self.database_url()).stdout(Stdio::piped()).stderr(Stdio::null()),
+        );
+        let announced = BufReader::new(server.0.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
+        (server, announced.rsplit(' ').next().unwrap().into())
     }
 
     /// Starts an agent on the folder of this name, and waits until it has joined.

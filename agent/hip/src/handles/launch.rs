@@ -100,8 +100,9 @@ impl Gpu {
     #[track_caller]
     pub fn function_attributes(&self, kernel: &'static Kernel) -> Checked<FunctionAttributes> {
         // SAFETY: the struct is all integers. With every bit set, a field left unwritten shows.
-        let mut attributes =
-            unsafe { std::mem::transmute::<[u8; size_of::<FunctionAttributes>()], _>([0xFF; _]) };
+        let mut attributes = unsafe {
+            std::mem::transmute::<[u8; size_of::<FunctionAttributes>()], FunctionAttributes>([0xFF; _])
+        };
         self.get_function_attributes(Some(&mut attributes), Some(kernel))?.succeeds()?;
         Ok(attributes)
     }

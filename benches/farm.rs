@@ -1,0 +1,112 @@
+//! What the farm itself costs, on simulated devices: memory, dispatch beside `xargs` and CTest, and imports.
+//!
+//!     cargo bench --bench farm
+
+mod common;
+#[allow(dead_code)]
+#[path = "../tests/farm/support/mod.rs"]
+mod support;
+
+use std::io::{BufWriter, Write};
+use std::process::Command;
+use std::time::Duration;
+
+use common::{ctest, median, timed};
+use support::*;
+
+fn main() {
+    let chosen = common::arguments();
+    for (name, benchmark) in [("memory", memory as fn()), ("dispatch", dispatch), ("import", import)] {
+        if chosen.is_empty() || chosen.iter().any(|chosen| chosen == name) {
+            benchmark();
+        }
+    }
+}
+
+fn memory() {
+    let farm = Farm::simulating(0);
+    let (server, url) = farm.server();
+    let agent = farm.agent("node", &["--simulate", "8", "--url", &url]);
+    let show = |when: &str| {
+        std::thread::sleep(Duration::from_secs(3));
+        println!(
+            "{when}: agent {:.1} MiB, coordinator {:.1} MiB",
+            agent.memory("VmRSS"),
+            server.memory("VmRSS")
+        );
+    };
+    show("idle, with 8 simulated devices");
+    farm.run(&["--url", &url, "--each", "device"]).exits(0);
+    show("idle after the built-in suite on each");
+    let names: Vec<String> = (0..32).map(|nth| nth.to_string()).collect();
+    let floods: Vec<_> =
+        names.iter().map(|name| (name.as_str(), "head -c 1000000000 /dev/zero", "")).collect();
+    let (seconds, _) = timed(|| farm.run(&["--url", &url, &farm.scripts("", &floods)]).exits(0));
+    println!(
+        "32 cases that print 1 GB each, at once: {seconds:.1} s, agent's peak {:.1} MiB",
+        agent.memory("VmHWM")
+    );
+}
+
+fn dispatch() {
+    let farm = Farm::simulating(2);
+    for cases in [1, 1000, 10_000] {
+        let folder = farm.path(&format!("true-{cases}"));
+        let write = |file: &str, head: &str, line: &dyn Fn(usize) -> String| {
+            std::fs::write(folder.join(file), head.to_owned() + &(0..cases).map(line).collect::<String>())
+                .unwrap();
+        };
+        std::fs::create_dir(&folder).unwrap();
+        write("hipfarm.toml", "name = 'true'\nkind = 'command'\n", &|nth| {
+            format!("[[case]]\nname = '{nth}'\nrun = ['/bin/true']\n")
+        });
+        write("CTestTestfile.cmake", "", &|nth| format!("add_test({nth} /bin/true)\n"));
+        let three = |once: &dyn Fn() -> f64| median((0..3).map(|_| once()));
+        let xargs = three(&|| {
+            timed(|| say(Command::new("sh").args(["-c", &format!("seq {cases} | xargs -P8 -n1 /bin/true")])))
+                .0
+        });
+        let by_ctest = three(&|| ctest(&folder, 8).0);
+        let ours = three(&|| timed(|| farm.say(&["run", text(&folder), "--on", "backend=sim"]).exits(0)).0);
+        println!(
+            "{cases} × /bin/true in 8 slots: hipfarm run {ours:.3} s, ctest {by_ctest:.3} s, xargs {xargs:.3} s"
+        );
+    }
+}
+
+fn import() {
+    let shapes = [("bare cases", 0), ("cases with 1 KB of output", 1000), ("one case", 100_000_000)];
+    for (shape, output_bytes) in shapes {
+        let farm = Farm::simulating(0);
+        let path = farm.path("junit.xml");
+        let mut file = BufWriter::new(std::fs::File::create(&path).unwrap());
+        let output = if output_bytes == 0 {
+            String::new()
+        } else {
+            format!("<system-out>{}</system-out>", "a line of\n".repeat(output_bytes / 10))
+        };
+        let (mut bytes, mut cases) = (0, 0);
+        write!(file, "<testsuite>").unwrap();
+        while bytes < 100_000_000 {
+            let case = format!(
+                "<testcase classname=\"area.{}\" name=\"Unit_case_{cases}\" time=\"0.25\">{output}</testcase>\n",
+                cases / 500
+            );
+            file.write_all(case.as_bytes()).unwrap();
+            (bytes, cases) = (bytes + case.len(), cases + 1);
+        }
+        write!(file, "</testsuite>").and_then(|()| file.flush()).unwrap();
+        let (seconds, _) = timed(|| farm.say(&["import", text(&path)]).exits(0));
+        println!(
+            "100 MB of JUnit, {shape} ({cases}): {seconds:.1} s, coordinator's peak {:.0} MiB",
+            farm.process.memory("VmHWM")
+        );
+        let time =
+            |path: &str| median((0..3).map(|_| timed(|| assert_eq!(farm.get(path).status, 200)).0)) * 1e3;
+        let [page, search, history] = ["/runs/1", "/runs/1?search=case_77", "/cases/1"].map(time);
+        let (export, _) = timed(|| farm.get("/api/v1/runs/1/junit"));
+        println!(
+            "  its page {page:.0} ms, a search {search:.0} ms, a case's page {history:.0} ms, its export {export:.1} s"
+        );
+    }
+}
