@@ -180,7 +180,6 @@ CREATE TABLE attempts (
     device_id      integer,
     predecessors   integer NOT NULL,
     neighbours     integer NOT NULL,
-    spoiler        integer,
     variant_id     smallint NOT NULL,
     outcome        smallint NOT NULL,
     purpose        smallint NOT NULL,

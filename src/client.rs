@@ -67,6 +67,11 @@ impl Client {
     }
 
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        self.transfer(method, path).timeout(OUTAGE)
+    }
+
+    /// A request that takes as long as its content does.
+    pub fn transfer(&self, method: Method, path: &str) -> RequestBuilder {
         self.http.request(method, format!("{}/api/v1/{path}", self.url)).bearer_auth(&self.token)
     }
 
@@ -119,7 +124,7 @@ impl Client {
                 let content = tokio::fs::File::open(folder.join(path)).await?;
                 let body =
                     reqwest::Body::wrap_stream(tokio_util::io::ReaderStream::with_capacity(content, 1 << 18));
-                let sent = self.send(self.request(Method::PUT, &format!("blobs/{digest}")).body(body)).await;
+                let sent = self.send(self.transfer(Method::PUT, &format!("blobs/{digest}")).body(body)).await;
                 sent.map(drop).with_context(|| format!("can't upload {path}"))
             };
             futures::stream::iter(missing).map(Ok).try_for_each_concurrent(UPLOADS_AT_ONCE, put).await?;
@@ -133,7 +138,7 @@ impl Client {
         let mut heard = Instant::now();
         loop {
             let listen = async {
-                let events = self.send(self.request(Method::GET, &format!("runs/{id}/events")));
+                let events = self.send(self.transfer(Method::GET, &format!("runs/{id}/events")));
                 let events = tokio::time::timeout(SILENCE, events)
                     .await??
                     .bytes_stream()

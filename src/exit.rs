@@ -26,6 +26,11 @@ impl From<Option<Conclusion>> for Exit {
     }
 }
 
+/// Whether the error is only that the output's reader has stopped, as `head` does.
+pub fn is_unread(error: &anyhow::Error) -> bool {
+    error.downcast_ref().is_some_and(|error: &std::io::Error| error.kind() == std::io::ErrorKind::BrokenPipe)
+}
+
 /// Any error converts to one, and means that there is no answer unless it is marked otherwise.
 #[derive(Debug)]
 pub struct Failure {
@@ -39,12 +44,7 @@ impl Failure {
     }
 
     pub fn print(self) -> Exit {
-        // Whoever reads the output has stopped, as `head` does.
-        let is_unread = self
-            .cause
-            .downcast_ref()
-            .is_some_and(|it: &std::io::Error| it.kind() == std::io::ErrorKind::BrokenPipe);
-        if !is_unread {
+        if !is_unread(&self.cause) {
             eprintln!("error: {}", text::printable(&format!("{:#}", self.cause)));
         }
         self.exit

@@ -141,7 +141,7 @@ impl Server {
         options: &ServerOptions,
         data: &Data,
         database: PgConnectOptions,
-        closed_fleet: bool,
+        only_for: Option<String>,
     ) -> Result<Server> {
         let listener = TcpListener::bind(&options.listen).await;
         let listener = listener
@@ -153,8 +153,7 @@ impl Server {
         let suites = BUILT_IN_SUITES.map(|suite| (suite, hipfarm_agent::catalogue(suite))).into();
         let built_in = BuiltIn { digest: hipfarm_agent::CATALOGUE_DIGEST.into(), suites };
         let coordinator =
-            Coordinator::start(hipfarm_coordinator::Settings { database, blobs, built_in, closed_fleet })
-                .await?;
+            Coordinator::start(hipfarm_coordinator::Settings { database, blobs, built_in, only_for }).await?;
 
         let address = listener.local_addr()?;
         let reachable = if address.ip().is_unspecified() {
@@ -225,11 +224,13 @@ impl LocalFarm {
             Some(database) => (database, None),
             None => Postgres::start(&folder).await.map(|postgres| (postgres.options(), Some(postgres)))?,
         };
+        let name = format!("local-{}", agent.short_name());
         let private = ServerOptions { listen: "127.0.0.1:0".into(), public_url: None, blobs: None };
-        let server = Server::start(options.unwrap_or(&private), data, database, is_for_one_run).await?;
+        let server =
+            Server::start(options.unwrap_or(&private), data, database, is_for_one_run.then(|| name.clone()))
+                .await?;
 
         // An earlier farm on this folder may have been killed.
-        let name = format!("local-{}", agent.short_name());
         server.coordinator.cancel_runs_of(&name, "the end of its farm").await?;
         let _ = server.coordinator.access.revoke(&name).await;
 

@@ -87,26 +87,24 @@ fn describe(result: &CaseResult, out: &mut impl Write) -> std::io::Result<()> {
     writeln!(out, "{}", text::printable(&lines.join("\n")))
 }
 
-/// Prints what needs attention, and a summary.
+/// Prints what needs attention, the worst first, and a summary.
 pub async fn print_text(client: &Client, run: &Run) -> Result<()> {
-    let is_small = run.planned <= SMALL_RUN;
-    let wanted: Vec<_> =
-        run.counts.0.keys().filter(|it| is_small || it.is_notable()).map(ToString::to_string).collect();
+    let wanted = run.counts.0.keys().filter(|verdict| run.planned <= SMALL_RUN || verdict.is_notable());
+    let (blocking, others): (Vec<&Verdict>, _) = wanted.partition(|verdict| verdict.fails_run(run.built_in));
     let mut out = std::io::stdout();
-    if !wanted.is_empty() {
-        let page = client.results(run.id, &[("verdict", &wanted.join(",")), ("limit", "1000")]).await?;
+    for verdicts in [blocking, others].into_iter().filter(|verdicts| !verdicts.is_empty()) {
+        let verdicts = verdicts.iter().map(ToString::to_string).collect::<Vec<_>>().join(",");
+        let page =
+            client.results(run.id, &[("verdict", &verdicts), ("limit", &MOST_SHOWN.to_string())]).await?;
         // Cases that only share the run's own reason have nothing to add to it.
         let is_telling = |result: &&CaseResult| match result.verdict {
             Some(Verdict::NotRun) => result.message != run.reason,
             Some(Verdict::Passed) => !result.measurements.is_empty(),
             _ => true,
         };
-        let mut telling: Vec<_> = page.items.iter().filter(is_telling).collect();
-        let is_cut = telling.len() > MOST_SHOWN || (page.next_cursor.is_some() && !telling.is_empty());
-        telling.sort_by_key(|result| !result.verdict.is_some_and(|verdict| verdict.fails_run(run.built_in)));
-        telling.iter().take(MOST_SHOWN).try_for_each(|result| describe(result, &mut out))?;
-        if is_cut {
-            writeln!(out, "… and more, at {}", run.url)?;
+        page.items.iter().filter(is_telling).try_for_each(|result| describe(result, &mut out))?;
+        if page.next_cursor.is_some() && page.items.iter().any(|result| is_telling(&result)) {
+            writeln!(out, "… and more, at {}?verdict={verdicts}", run.url)?;
         }
     }
     let ending = match run.conclusion {

@@ -5,7 +5,7 @@ use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
-use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid, waitpid};
 use nix::unistd::Pid;
 
 /// SIGKILL may not free a process that is stuck in a driver.
@@ -68,7 +68,17 @@ pub fn end_descendants() -> Vec<String> {
     ended.into_values().collect()
 }
 
-/// Kills what is left of a worker's session, when the worker died before it could.
+/// Reaps the orphans that have ended, as init would: a case may be waiting for one to be gone.
+pub fn reap_orphans(except: Pid) {
+    let peek = WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT;
+    while let Some(orphan) =
+        waitid(Id::All, peek).ok().and_then(|status| status.pid()).filter(|id| *id != except)
+    {
+        let _ = waitpid(orphan, None);
+    }
+}
+
+/// Kills what is left of a worker's session, in case the worker died before it could.
 pub fn end_session(leader: Pid) {
     for process in all().filter(|process| process.session == leader) {
         let _ = kill(process.id, Signal::SIGKILL);

@@ -4,7 +4,7 @@
 //!     cargo bench --bench gpu -- profile CASES [JOBS…]
 //!     cargo bench --bench gpu -- suite FOLDER [JOBS…]
 
-#[path = "../common.rs"]
+#[path = "../common/mod.rs"]
 mod common;
 mod core_cases;
 mod profile;
@@ -25,9 +25,11 @@ fn main() {
         [name, cases, rest @ ..] if name == "profile" => {
             let folder = tempfile::tempdir().unwrap();
             let settings = profile::build(folder.path(), cases.parse().expect("a number of cases"));
-            sweep::compare(folder.path(), &settings, &jobs(rest));
+            sweep::compare(folder.path(), &settings, &[sweep::DECLARED], &jobs(rest));
         }
-        [name, folder, rest @ ..] if name == "suite" => sweep::compare(folder.as_ref(), "", &jobs(rest)),
+        [name, folder, rest @ ..] if name == "suite" => {
+            sweep::compare(folder.as_ref(), "", &[sweep::DECLARED, sweep::SHUFFLED], &jobs(rest))
+        }
         _ => panic!("use: core | profile CASES [JOBS…] | suite FOLDER [JOBS…]"),
     }
 }

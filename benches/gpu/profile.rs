@@ -8,7 +8,7 @@ use crate::support::{say, text};
 
 /// What a case does, its share of the suite, and the range of its work in seconds. The shares and
 /// times follow 500 cases of hip-tests 6.1.2, each timed in a process of its own.
-const MIX: [(&str, f64, f64, f64); 14] = [
+const MIX: [(&str, f64, f64, f64); 13] = [
     ("host", 0.025, 0.0, 0.0),
     ("query", 0.11, 0.0, 0.0),
     ("copy", 0.25, 0.0, 0.03),
@@ -23,7 +23,6 @@ const MIX: [(&str, f64, f64, f64); 14] = [
     ("hang", 0.004, 0.0, 0.0),
     // Each of these makes two cases: one that leaves an error behind, and one that then finds it.
     ("spoil", 0.022, 0.0, 0.0),
-    ("copy", 0.003, 0.0, 0.0),
 ];
 /// The executables' shares of the cases, as uneven as upstream's.
 const EXECUTABLES: [usize; 9] = [28, 21, 19, 13, 6, 4, 4, 3, 2];

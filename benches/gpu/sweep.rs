@@ -11,6 +11,11 @@ use crate::support::*;
 
 type Verdicts = BTreeMap<String, Verdict>;
 
+/// A title, and the setting that orders the cases of a shared process.
+pub type Order = (&'static str, &'static str);
+pub const DECLARED: Order = ("shared", "");
+pub const SHUFFLED: Order = ("shared and shuffled", "args = ['--order', 'rand', '--rng-seed', '1']");
+
 /// The cases that block a run under one runner and not under the other.
 fn disagreements(reference: &Verdicts, verdicts: &Verdicts) -> Vec<String> {
     let blocks =
@@ -21,7 +26,7 @@ fn disagreements(reference: &Verdicts, verdicts: &Verdicts) -> Vec<String> {
 }
 
 /// `settings` go into the suite's `hipfarm.toml`.
-pub fn compare(folder: &Path, settings: &str, jobs: &[usize]) {
+pub fn compare(folder: &Path, settings: &str, orders: &[Order], jobs: &[usize]) {
     let (mut best, reference) = ctest(folder, 1);
     println!("ctest -j1: {best:.1} s, {}", reference.values().copied().collect::<hipfarm_proto::Counts>());
     for &jobs in jobs {
@@ -57,9 +62,10 @@ pub fn compare(folder: &Path, settings: &str, jobs: &[usize]) {
         println!("  {}; {attempts} attempts, {processes} first in their process", run.counts);
     };
     sweep("default settings, no history", "", 1);
-    for nth in 1..=4 {
-        sweep(&format!("shared, run {nth}"), "isolation = 'shared'", 1);
+    for (title, order) in orders {
+        let shared = format!("isolation = 'shared'\n{order}");
+        (1..=3).for_each(|nth| sweep(&format!("{title}, run {nth}"), &shared, 1));
+        sweep(&format!("{title}, a new build"), &shared, 2);
     }
-    sweep("shared, a new build", "isolation = 'shared'", 2);
-    sweep("default settings, a new build", "", 3);
+    sweep("default settings, with history", "", 2);
 }

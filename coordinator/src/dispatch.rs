@@ -43,14 +43,14 @@ impl Seat {
 
 impl Coordinator {
     pub(crate) async fn dispatch(self: Arc<Self>, mut wanted: mpsc::UnboundedReceiver<Want>) {
-        let (mut wants, mut arrived) = (HashMap::<i32, Want>::new(), Vec::new());
+        let (mut wants, mut arrived) = (HashMap::<String, Want>::new(), Vec::new());
         loop {
             tokio::select! {
                 _ = wanted.recv_many(&mut arrived, usize::MAX) => {}
                 () = self.signals.work.notified() => {}
                 () = tokio::time::sleep(LOOK_AGAIN), if !wants.is_empty() => {}
             }
-            wants.extend(arrived.drain(..).map(|want| (want.seat.device, want)));
+            wants.extend(arrived.drain(..).map(|want| (want.seat.labels.device.to_ascii_lowercase(), want)));
             wants.retain(|_, want| !want.seat.outbox.is_closed());
             if let Err(error) = self.serve(&mut wants).await {
                 tracing::warn!("can't hand out work: {error}");
@@ -60,13 +60,18 @@ impl Coordinator {
     }
 
     /// Gives each device a batch of the oldest run that it can work on.
-    async fn serve(&self, wants: &mut HashMap<i32, Want>) -> Result<()> {
+    async fn serve(&self, wants: &mut HashMap<String, Want>) -> Result<()> {
         if wants.is_empty() {
             return Ok(());
         }
         let mut db = self.control_db.acquire().await?;
-        for queue in store::queue::open(&mut db).await? {
-            let mut takers: Vec<&Want> = wants.values().filter(|want| want.seat.can_take(&queue)).collect();
+        for queue in store::queue::open(&mut db, self.only_for.as_deref()).await? {
+            // A run on each device has a queue for each, which must not each look at every want.
+            let mut takers: Vec<&Want> = match queue.selector.only("device") {
+                Some(device) => wants.get(&device.trim().to_ascii_lowercase()).into_iter().collect(),
+                None => wants.values().collect(),
+            };
+            takers.retain(|want| want.seat.can_take(&queue));
             if takers.is_empty() {
                 continue;
             }
@@ -79,7 +84,7 @@ impl Coordinator {
             for claimed in store::queue::claim(&mut db, &queue, &seats).await? {
                 self.metrics.leases.inc();
                 // If the agent has gone meanwhile, the lease is found missing when it is next heard from.
-                if let Some(Want { seat, .. }) = wants.remove(&claimed.device_id) {
+                if let Some(Want { seat, .. }) = wants.remove(&claimed.uuid.to_ascii_lowercase()) {
                     let _ = seat.outbox.send(Message::Lease(lease(&queue, &seat, &cases, &claimed)));
                 }
             }

@@ -24,16 +24,17 @@ impl Member {
 
 pub struct Fleet {
     members: Vec<Member>,
-    /// How many devices of an architecture each agent has.
-    alike: HashMap<(i32, String), u32>,
+    /// How many devices of an architecture each agent has enrolled, and how many of them are online.
+    alike: HashMap<(i32, String), (u32, u32)>,
 }
 
 impl Fleet {
     pub fn new(members: Vec<Member>) -> Fleet {
-        let mut alike = HashMap::new();
-        members
-            .iter()
-            .for_each(|member| *alike.entry((member.agent, member.labels.arch.clone())).or_default() += 1);
+        let mut alike = HashMap::<_, (u32, u32)>::new();
+        for member in &members {
+            let (enrolled, online) = alike.entry((member.agent, member.labels.arch.clone())).or_default();
+            (*enrolled, *online) = (*enrolled + 1, *online + u32::from(member.is_online()));
+        }
         Fleet { members, alike }
     }
 
@@ -43,7 +44,7 @@ impl Fleet {
 
     /// The devices that could join this one in a case.
     pub fn peers_of(&self, member: &Member) -> u32 {
-        self.alike[&(member.agent, member.labels.arch.clone())] - 1
+        self.alike[&(member.agent, member.labels.arch.clone())].0 - 1
     }
 
     /// The matching devices of each target, in the targets' order. Without `each` there is one target.
@@ -87,12 +88,18 @@ impl Fleet {
     pub fn explain_wait(&self, selector: &Selector, peers: u32, catalogue: Option<&str>) -> Option<String> {
         let enrolled: Vec<_> =
             self.matching(selector).filter(|member| self.peers_of(member) >= peers).collect();
-        let online: Vec<_> = enrolled.iter().filter(|member| member.is_online()).collect();
+        let online: Vec<_> = enrolled
+            .iter()
+            .filter(|it| it.is_online() && self.alike[&(it.agent, it.labels.arch.clone())].1 > peers)
+            .collect();
         if online.iter().any(|member| catalogue.is_none_or(|digest| digest == member.catalogue)) {
             return None;
         }
         Some(match (enrolled.first(), online.first()) {
             (None, _) => self.explain_mismatch(selector),
+            (Some(first), None) if first.is_online() => {
+                format!("a case needs {} devices, and {} has fewer online", peers + 1, first.labels.host)
+            }
             (Some(first), None) => format!(
                 "every device that matches {selector} is offline ({}, such as {} on {})",
                 text::plural(enrolled.len(), "device"),
@@ -111,9 +118,7 @@ impl Fleet {
 
 impl Coordinator {
     pub(crate) async fn fleet(&self, db: impl sqlx::PgExecutor<'_>) -> Result<Fleet> {
-        let mut members = store::devices::enrolled(db, 0, None).await?;
-        members.retain(|member| member.is_online() || !self.closed_fleet);
-        Ok(Fleet::new(members))
+        store::devices::enrolled(db, 0, None).await.map(Fleet::new)
     }
 
     pub async fn devices(&self, after: i64, limit: usize) -> Result<Page<FleetDevice>> {

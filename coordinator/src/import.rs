@@ -63,6 +63,7 @@ impl Coordinator {
         build.as_deref().map_or(Ok(()), |build| text::check_label("the build's label", build))?;
         require!(!upload.files.is_empty(), "no file was sent");
         let request = RunRequest { suite: Some(suite.into()), build, ..RunRequest::default() };
+        let _turn = self.imports.acquire().await;
         let (sender, mut chunks) = mpsc::channel(1);
         let reader = tokio::task::spawn_blocking(move || read_in_chunks(upload, &sender));
 

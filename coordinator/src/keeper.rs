@@ -23,7 +23,7 @@ impl Coordinator {
 
     async fn advance_runs(&self) {
         loop {
-            let due = store::runs::due(&self.db).await.unwrap_or_default();
+            let due = store::runs::due(&self.db, self.only_for.as_deref()).await.unwrap_or_default();
             let advance = async |id| {
                 if let Err(error) = self.advance(id).await {
                     tracing::warn!("run {id} is stuck for now: {error}");

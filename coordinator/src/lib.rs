@@ -26,7 +26,7 @@ use std::time::Duration;
 
 use hipfarm_proto::Case;
 pub use sqlx::postgres::PgConnectOptions;
-use tokio::sync::mpsc;
+use tokio::sync::{Semaphore, mpsc};
 use tokio_util::sync::CancellationToken;
 
 pub use access::{Access, Caller};
@@ -42,8 +42,9 @@ pub struct Settings {
     pub database: PgConnectOptions,
     pub blobs: Blobs,
     pub built_in: BuiltIn,
-    /// No further agent will come, so there is no point in waiting for a device that is offline.
-    pub closed_fleet: bool,
+    /// Set for a farm that exists for one submitter's run. It leaves others' runs alone, and waits
+    /// for no device that is offline, since no further agent will come.
+    pub only_for: Option<String>,
 }
 
 /// The suites that are compiled into the agents.
@@ -60,7 +61,10 @@ pub struct Coordinator {
     pub access: Access,
     pub blobs: Blobs,
     built_in: BuiltIn,
-    closed_fleet: bool,
+    only_for: Option<String>,
+    recounts: seal::Recounts,
+    /// An import holds a connection for long, and must not take them all.
+    imports: Semaphore,
     case_lists: store::case_lists::Cache,
     signals: signals::Signals,
     metrics: metrics::Metrics,
@@ -82,7 +86,9 @@ impl Coordinator {
             db,
             blobs: settings.blobs,
             built_in: settings.built_in,
-            closed_fleet: settings.closed_fleet,
+            only_for: settings.only_for,
+            recounts: seal::Recounts::default(),
+            imports: Semaphore::new(2),
             case_lists: store::case_lists::Cache::default(),
             signals: signals::Signals::default(),
             metrics: metrics::Metrics::new(),

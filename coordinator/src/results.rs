@@ -53,7 +53,7 @@ fn explain<'a>(
     let said = summary.message.clone().unwrap_or_default();
     let message = match verdict {
         Verdict::OrderDependent => {
-            format!("passes alone, but fails {}: {said}", summary.company.as_deref().unwrap_or("in company"))
+            format!("fails only {}: {said}", summary.company.as_deref().unwrap_or("in company"))
         }
         Verdict::Flaky => {
             let tries = newest().filter(|it| it.trial().counts()).count();
@@ -77,10 +77,10 @@ fn explain<'a>(
 }
 
 impl Coordinator {
-    async fn verdicts(&self, db: &mut PgConnection, run: &RunRow) -> Result<Vec<Option<Verdict>>> {
+    async fn verdicts(&self, db: &mut PgConnection, run: &RunRow) -> Result<seal::Provisional> {
         match run.sealed_at {
-            Some(_) => store::history::verdicts(db, run.id()).await,
-            None => seal::provisional(db, run).await,
+            Some(_) => store::history::verdicts(db, run.id()).await.map(Into::into),
+            None => self.recounts.of(db, run).await,
         }
     }
 

@@ -10,7 +10,7 @@ use sqlx::PgConnection;
 use tokio::sync::broadcast;
 
 use crate::store::runs::RunRow;
-use crate::{Coordinator, Error, Result, seal, store};
+use crate::{Coordinator, Error, Result, store};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(250);
 /// Following a run takes no more than one part in this many of the database's time.
@@ -42,7 +42,7 @@ impl Coordinator {
         let (counts, reason) = match &row.counts {
             Some(sealed) => (sealed.0.clone(), row.reason.clone()),
             None => {
-                let counts: Counts = seal::provisional(db, &row).await?.into_iter().flatten().collect();
+                let counts: Counts = self.recounts.of(db, &row).await?.iter().flatten().copied().collect();
                 (counts, self.why_waiting(db, &row).await?.map(|why| format!("waiting: {why}")))
             }
         };

@@ -1,12 +1,14 @@
 //! Judges a run's attempts, once for good or provisionally while it is going.
 
 use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use futures::TryStreamExt;
 use hipfarm_proto::{Conclusion, Counts, Isolation, Verdict, text};
 use sqlx::PgConnection;
 
-use crate::plan::lesson::Observation;
+use crate::plan::lesson::{Lesson, Observation};
 use crate::store::attempts::Evidence;
 use crate::store::runs::RunRow;
 use crate::{Coordinator, Result, store};
@@ -34,8 +36,32 @@ async fn judge(
     }
 }
 
-/// The verdict at each position of a run that is going. None where the case has not finished.
-pub async fn provisional(db: &mut PgConnection, run: &RunRow) -> Result<Vec<Option<Verdict>>> {
+/// The verdict at each position. None where the case has not finished.
+pub type Provisional = Arc<Vec<Option<Verdict>>>;
+
+/// Recounts of running runs, each kept for a few times as long as it took. However many people
+/// watch a large run, it is then counted only so often.
+#[derive(Default)]
+pub struct Recounts(Mutex<HashMap<i64, (Instant, Provisional)>>);
+
+impl Recounts {
+    pub async fn of(&self, db: &mut PgConnection, run: &RunRow) -> Result<Provisional> {
+        let start = Instant::now();
+        let kept = {
+            let mut all = self.0.lock().unwrap();
+            all.retain(|_, (until, _)| *until > start);
+            all.get(&run.id).map(|(_, verdicts)| verdicts.clone())
+        };
+        if let Some(kept) = kept.filter(|kept| kept.len() == run.planned as usize) {
+            return Ok(kept);
+        }
+        let verdicts = Arc::new(recount(db, run).await?);
+        self.0.lock().unwrap().insert(run.id, (start + 10 * start.elapsed(), verdicts.clone()));
+        Ok(verdicts)
+    }
+}
+
+async fn recount(db: &mut PgConnection, run: &RunRow) -> Result<Vec<Option<Verdict>>> {
     let mut verdicts = vec![None; run.planned as usize];
     let note = |position: usize, verdict, attempts: &[Evidence]| {
         // The run may have been planned since its row was read.
@@ -70,26 +96,18 @@ impl Coordinator {
         };
         let occasion = run.occasion(store::suites::plans(db, run.suite_id).await?);
         let known = store::lessons::load(db, &ids, run.is_simulated()).await?;
-        let mut learnt = HashMap::new();
+        let mut learnt = HashMap::<i32, Lesson>::new();
         let mut verdicts = vec![Verdict::NotRun; run.planned as usize];
         let mut variants = vec![0; run.planned as usize];
         let note = |position: usize, verdict, attempts: &[Evidence]| {
             verdicts[position] = verdict;
             variants[position] = attempts.last().map_or(0, |attempt| attempt.variant_id);
-            let mut teach = |position: usize, change: &dyn Fn(&mut _)| {
-                let id = ids[position % ids.len()];
-                change(learnt.entry(id).or_insert_with(|| known.get(&id).cloned().unwrap_or_default()));
-            };
+            let index = position % ids.len();
+            let lesson = learnt
+                .entry(ids[index])
+                .or_insert_with(|| known.get(&ids[index]).cloned().unwrap_or_default());
             let seen: Vec<Observation> = attempts.iter().map(Evidence::observation).collect();
-            let shares = cases[position % cases.len()].isolation() == Isolation::Shared;
-            teach(position, &|lesson: &mut crate::plan::lesson::Lesson| {
-                lesson.learn(occasion, shares, verdict, &seen)
-            });
-            if let Some(spoiler) =
-                attempts.iter().find_map(|it| it.spoiler).filter(|_| verdict == Verdict::OrderDependent)
-            {
-                teach(spoiler as usize, &|lesson| lesson.keep_apart(occasion, Isolation::Fresh));
-            }
+            lesson.learn(occasion, index, cases[index].isolation() == Isolation::Shared, verdict, &seen);
         };
         judge(db, run, note).await?;
         learnt.retain(|id, lesson| known.get(id) != Some(lesson));

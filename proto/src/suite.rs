@@ -148,6 +148,9 @@ impl Config {
             require!(self.cases.is_empty(), "[[case]] is only for kind \"command\"; see [[override]]");
         }
         require!(self.path.as_ref().is_none_or(|path| path.starts_with('/')), "`path` must be absolute");
+        let selects =
+            kind == Framework::Catch2 && self.args.first().is_some_and(|first| !first.starts_with('-'));
+        require!(!selects, "`args` can't select Catch2's cases; use --tag or --filter");
         let mut seen = HashSet::new();
         for case in &self.cases {
             Case::check_name(case.group.as_ref().unwrap_or(&self.name), &case.name)?;

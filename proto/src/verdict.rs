@@ -8,8 +8,8 @@ use utoipa::ToSchema;
 use crate::{Outcome, Purpose};
 
 /// Replays that must all fail, and runs alone that must all pass, before company takes the blame.
-/// A coin-toss flake gets through the seven once in 128 times.
-pub const REPLAYS: usize = 3;
+/// A coin-toss flake gets through the eight once in 256 times, and may get a second try at the first.
+pub const REPLAYS: usize = 4;
 pub const ALONE_RUNS: usize = 4;
 
 /// What a case's attempts add up to. The numbers are stored, so they never change.

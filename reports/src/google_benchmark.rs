@@ -35,7 +35,6 @@ struct Entry {
     time_unit: Option<String>,
     error_occurred: Option<bool>,
     error_message: Option<String>,
-    skipped: Option<bool>,
     skip_message: Option<String>,
     #[serde(flatten)]
     others: BTreeMap<String, serde_json::Value>,
@@ -68,7 +67,8 @@ impl Entry {
             );
             return Ok(());
         }
-        if self.skipped == Some(true) {
+        // A user's counter may have this name too.
+        if self.others.get("skipped").is_some_and(|skipped| *skipped == true) {
             if attempt.outcome() == Outcome::Passed {
                 attempt.conclude(Outcome::Skipped, self.skip_message.clone().unwrap_or_default());
             }

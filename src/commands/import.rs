@@ -1,3 +1,4 @@
+use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
@@ -9,7 +10,7 @@ use reqwest::{Body, Method};
 use tokio_util::io::ReaderStream;
 
 use crate::client::Address;
-use crate::exit::Failure;
+use crate::exit::{self, Failure};
 use crate::report;
 
 #[derive(clap::Args)]
@@ -56,11 +57,14 @@ fn form(files: Vec<PathBuf>) -> Result<Form> {
 pub async fn execute(Arguments { files, suite, build, json, address }: Arguments) -> Result<(), Failure> {
     let (form, client) = (form(files).map_err(Failure::usage)?, address.client()?);
     let request =
-        client.request(Method::POST, "imports").query(&[("suite", suite), ("build", build)]).multipart(form);
+        client.transfer(Method::POST, "imports").query(&[("suite", suite), ("build", build)]).multipart(form);
     let run: Run = client.json(request).await?;
-    match json {
-        true => report::print_json(&client, &run).await?,
-        false => println!("{} is stored, with {}: {}", report::title(&run), run.counts, run.url),
-    }
-    Ok(())
+    let printed = match json {
+        true => report::print_json(&client, &run).await,
+        false => {
+            writeln!(std::io::stdout(), "{} is stored, with {}: {}", report::title(&run), run.counts, run.url)
+                .map_err(Into::into)
+        }
+    };
+    printed.or_else(|error| if exit::is_unread(&error) { Ok(()) } else { Err(error.into()) })
 }

@@ -6,13 +6,13 @@ use anyhow::{Context, Result};
 use hipfarm_proto::api::{Each, Run, RunRequest};
 use hipfarm_proto::bundle::Bundle;
 use hipfarm_proto::suite::parse_duration;
-use hipfarm_proto::{Role, Selector, text};
+use hipfarm_proto::{Conclusion, Role, Selector, text};
 use reqwest::Method;
 use tokio_util::sync::CancellationToken;
 
 use super::Choice;
 use crate::client::{Address, Client};
-use crate::exit::{Exit, Failure};
+use crate::exit::{self, Exit, Failure};
 use crate::farm::{self, AgentOptions, Data, LocalFarm};
 use crate::report::{self, Progress};
 
@@ -164,18 +164,26 @@ async fn conduct(
         None => client.json(client.request(Method::POST, &format!("runs/{id}/cancel"))).await?,
     };
 
+    let reported = tell(client, &run, junit, json).await;
+    if let Some(reason) = &run.reason {
+        eprintln!("error: {}", text::printable(reason));
+    }
+    // A failed run outranks a report that could not be delivered.
+    match reported {
+        Err(error) if run.conclusion == Some(Conclusion::Failed) => drop(Failure::from(error).print()),
+        reported => reported?,
+    }
+    Ok(run)
+}
+
+async fn tell(client: &Client, run: &Run, junit: Option<File>, json: bool) -> Result<()> {
     if let Some(mut file) = junit {
-        let mut xml = client.send(client.request(Method::GET, &format!("runs/{id}/junit"))).await?;
+        let mut xml = client.send(client.transfer(Method::GET, &format!("runs/{}/junit", run.id))).await?;
         while let Some(chunk) = xml.chunk().await? {
             file.write_all(&chunk).context("can't write the JUnit file")?;
         }
     }
-    match json {
-        true => report::print_json(client, &run).await?,
-        false => report::print_text(client, &run).await?,
-    }
-    if let Some(reason) = &run.reason {
-        eprintln!("error: {}", text::printable(reason));
-    }
-    Ok(run)
+    let printed =
+        if json { report::print_json(client, run).await } else { report::print_text(client, run).await };
+    printed.or_else(|error| if exit::is_unread(&error) { Ok(()) } else { Err(error) })
 }

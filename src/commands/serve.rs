@@ -89,7 +89,7 @@ async fn announce(LocalFarm { server, .. }: &LocalFarm, data: &Path) -> Result<(
 pub async fn server(Server { data, server }: Server) -> Result<(), Failure> {
     let advice = "set DATABASE_URL, as in postgres://hipfarm@db.example.com/hipfarm, or use `hipfarm up`";
     let (database, stop) = (farm::database_url()?.ok_or(Invalid(advice.into()))?, farm::on_signal()?);
-    let server = farm::Server::start(&server, &data, database, false).await?;
+    let server = farm::Server::start(&server, &data, database, None).await?;
     println!("Listening on {}", server.url);
     stop.cancelled().await;
     server.stop().await;

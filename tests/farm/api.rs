@@ -156,7 +156,13 @@ fn a_device_that_is_down_keeps_a_run_from_passing_until_it_is_retired() {
     let each = ["--each", "device", "--filter", "*NoWork", "--deadline", "4s"];
     let report = farm.run(&each).exits(3).complains(&["is offline", &offline.uuid]).report();
     assert_eq!(report.run.counts.to_string(), "1 passed, 1 not run");
+    let mut local =
+        hipfarm(&["run", "--local", "--simulate", "1", "--json", "--data", text(&farm.path("local"))]);
+    let report = say(local.args(&each[..4]).env("DATABASE_URL", farm.database_url())).exits(3).report();
+    assert_eq!(report.run.counts.to_string(), "2 passed, 1 not run");
+    let retire = |uuid: &str| send(farm.request(Method::DELETE, &format!("/api/v1/devices/{uuid}"))).status;
+    let devices = report.results.iter().map(|result| retire(result.variant.device.as_ref().unwrap()));
+    assert_eq!(devices.filter(|status| *status == 204).count(), 2);
 
-    assert_eq!(send(farm.request(Method::DELETE, &format!("/api/v1/devices/{}", offline.uuid))).status, 204);
     assert_eq!(farm.run(&each[..4]).exits(0).report().results.len(), 1);
 }

@@ -100,11 +100,11 @@ fn a_crash_or_a_hang_costs_one_case() {
         (Skipped, &["Drill_8_Skips"]),
     ]);
     assert!(report.message("Drill_1_WritesOutOfBounds").contains("SIGSEGV"));
-    assert!(report.message("Drill_7_FailsOnceSpoilt").contains("fails after Drill_6_SpoilsItsProcess"));
+    assert!(report.message("Drill_7_FailsOnceSpoilt").contains("fails only after Drill_6_SpoilsItsProcess"));
     let made_for = |purpose| {
         report.of("Drill_7_FailsOnceSpoilt").attempts.iter().filter(|it| it.purpose == purpose).count()
     };
-    assert_eq!((made_for(Purpose::Replay), made_for(Purpose::Alone)), (3, 4));
+    assert_eq!((made_for(Purpose::Replay), made_for(Purpose::Alone)), (4, 4));
 }
 
 #[test]

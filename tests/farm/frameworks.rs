@@ -55,7 +55,16 @@ const CATCH2: Table = &[
 ];
 
 const GTEST: Table = &[
-    (Passed, &["Plain.Passes", "Plain.PassesToo", "Order.Spoils", "Some/Sized.IsSmall/0"]),
+    (
+        Passed,
+        &[
+            "Plain.Passes",
+            "Plain.PassesToo",
+            "Order.Spoils",
+            "Some/Sized.IsSmall/0",
+            "Typed/std::unsigned int-32.Passes",
+        ],
+    ),
     (Failed, &["Plain.Fails", "Mishap.FailsAndThenSkips", "Mishap.FailsAtExit", "Some/Sized.IsSmall/1"]),
     (Crashed, &["Mishap.Segfaults", "Mishap.ExitsWithSuccess"]),
     (TimedOut, &["Mishap.Hangs"]),
@@ -138,11 +147,13 @@ fn catch2(fixture: &str) {
         shared.of("segfaults").attempts[0].outcome.is_failure()
             && !shared.of("segfaults").attempts[0].own_process
     );
-    assert!(shared.message("is spoilt").starts_with("passes alone, but fails after spoils the next"));
+    assert!(shared.message("is spoilt").starts_with("fails only after spoils the next"));
 
     // It has learnt to keep the two apart.
     let next = farm.run(&[text(&farm.path(fixture)), "--filter", "*spoil*"]).exits(0).report();
-    assert!(next.results.iter().all(|result| result.attempts.len() == 1 && result.attempts[0].own_process));
+    assert!(
+        next.results.iter().all(|result| result.attempts.len() == 1 && result.attempts[0].predecessors == 0)
+    );
     assert_eq!(farm.run(&[text(&farm.path(fixture)), "--tag", "smoke"]).exits(0).report().results.len(), 2);
 }
 
@@ -252,14 +263,14 @@ fn ctest() {
             Passed,
             &["runs_serially", "takes_a_lock_1", "takes_a_lock_2", "takes_a_lock_3", "is_in_a_subfolder"],
         ),
-        (Passed, &["sets_up", "uses_a_fixture", "cleans_up"]),
+        (Passed, &["sets_up", "uses_a_fixture", "cleans_up", "ends_no_line"]),
         (
             Failed,
             &["is_missing", "fails", "will_fail_but_passes", "fails_and_then_skips", "lacks_its_pattern"],
         ),
         (Failed, &["fails_by_pattern", "lacks_a_file", "sets_up_badly"]),
         (Crashed, &["will_fail_but_crashes"]),
-        (TimedOut, &["times_out"]),
+        (TimedOut, &["times_out", "is_slow_after_a_match"]),
         (Skipped, &["skips_by_status", "skips_by_pattern", "is_disabled"]),
         (NotRun, &["uses_a_broken_fixture"]),
     ]);

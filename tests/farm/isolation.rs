@@ -90,22 +90,22 @@ fn a_hang_is_not_excused_by_having_had_neighbours() {
 fn a_failure_in_company_is_put_down_to_its_cause() {
     let farm = Farm::simulating(1);
     let cases = [
-        ("hog", "touch $STATE/hogging-$$; sleep 1; rm $STATE/hogging-$$", ""),
-        ("clashes", "sleep 0.4; for hog in $STATE/hogging-*; do ! kill -0 ${hog##*-} || exit 1; done", ""),
-        (
-            "starves",
-            "sleep 0.4; ! ls $STATE/hogging-* || { [ -e $STATE/starved ] || ! echo hipErrorOutOfMemory; } || { touch $STATE/starved; exit 1; }",
-            "",
-        ),
+        ("hog", "touch busy; sleep 1; rm busy", ""),
+        ("clashes", "sleep 0.4; [ ! -e busy ]", ""),
         ("fails once", "sleep 0.4; [ -e $STATE/failed ] || { touch $STATE/failed; exit 1; }", ""),
     ];
     let report = farm.run(&[&farm.scripts("", &cases)]).exits(1).report();
-    report.assert_verdicts(&[
-        (Passed, &["hog", "starves"]),
-        (OrderDependent, &["clashes"]),
-        (Flaky, &["fails once"]),
-    ]);
-    assert!(report.of("starves").attempts[0].voided.as_ref().unwrap().contains("out of memory"));
+    report.assert_verdicts(&[(Passed, &["hog"]), (OrderDependent, &["clashes"]), (Flaky, &["fails once"])]);
+}
+
+#[test]
+fn each_device_has_a_working_directory_of_its_own() {
+    let farm = Farm::simulating(2);
+    let suite = farm.scripts("", &[("claims", "mkdir mine && sleep 0.3 && ./large", "")]);
+    let large = std::path::Path::new(&suite).join("large");
+    std::fs::write(&large, format!("#!/bin/sh\nexit 0\n{}", "#".repeat(2 << 20))).unwrap();
+    std::fs::set_permissions(large, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    assert_eq!(farm.run(&[&suite, "--each", "device"]).exits(0).report().run.counts.of(Passed), 2);
 }
 
 #[test]
@@ -115,7 +115,14 @@ fn confirmations_are_capped() {
     let cases: Vec<_> = names.iter().map(|name| (name.as_str(), "sleep 0.05; exit 1", "")).collect();
     let report = farm.run(&[&farm.scripts("", &cases)]).exits(1).report();
     assert_eq!(
-        (report.run.counts.of(Failed), report.results.iter().filter(|it| it.attempts.len() > 1).count()),
+        (
+            report.run.counts.of(Failed),
+            report
+                .results
+                .iter()
+                .filter(|it| it.attempts.len() > 1 && it.attempts[1].outcome.is_failure())
+                .count()
+        ),
         (120, 64)
     );
 }
@@ -174,6 +181,11 @@ fn commands_are_judged_by_status_and_see_no_secret() {
     let cases = [
         ("passes", "[ -e hipfarm.toml ] && [ -z \"$(cat)\" ] && [ $MINE = 1 ]", "env.MINE = '1'"),
         ("sees no secret", "! env | grep -e hf_ -e CARGO_", ""),
+        (
+            "outlives a daemon",
+            "(sleep 0.1 & echo $! > pid); while kill -0 $(cat pid); do sleep 0.05; done",
+            "timeout = '30s'",
+        ),
         ("skips", "echo no peer; exit 77", ""),
         ("fails", "exit 3", ""),
         ("crashes", "kill -BUS $$", ""),
@@ -181,7 +193,7 @@ fn commands_are_judged_by_status_and_see_no_secret() {
     ];
     let report = farm.run(&[&farm.scripts("", &cases)]).exits(1).report();
     report.assert_verdicts(&[
-        (Passed, &["passes", "sees no secret"]),
+        (Passed, &["passes", "sees no secret", "outlives a daemon"]),
         (Skipped, &["skips"]),
         (Failed, &["fails"]),
         (Crashed, &["crashes", "kills its worker"]),

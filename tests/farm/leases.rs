@@ -87,7 +87,6 @@ fn settled(position: u32, outcome: Outcome) -> Entry {
         position,
         attempt: Some(Attempt::new(outcome, "a \0 in it")),
         settles: true,
-        spoiler: None,
     })
 }
 

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::process::ExitStatus;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use hipfarm_proto::suite::CommandCase;
@@ -22,7 +23,7 @@ pub fn list(suite: &Suite) -> Vec<Case> {
         case.configure(given.kind, given.timeout, given.isolation, given.devices);
         let command = Command {
             arguments: given.run.clone(),
-            environment: given.env.iter().map(|(name, value)| format!("{name}=set:{value}")).collect(),
+            environment: given.env.iter().map(|(name, value)| format!("{name}=define:{value}")).collect(),
             skip_status: Some(SKIP_STATUS),
             ..Command::default()
         };
@@ -33,19 +34,21 @@ pub fn list(suite: &Suite) -> Vec<Case> {
 
 /// Works out the values that `NAME=OPERATION:VALUE` changes lead to.
 fn environment(suite: &Suite, changes: &[String]) -> Result<Vec<(String, Option<String>)>> {
-    let mut values = HashMap::<&str, Option<String>>::new();
+    let (mut values, mut defined) = (HashMap::<&str, Option<String>>::new(), HashMap::<&str, String>::new());
     for change in changes {
         let Some((name, (operation, value))) =
             change.split_once('=').and_then(|(name, it)| Some((name, it.split_once(':')?)))
         else {
             bail!("{change:?} is not NAME=OPERATION:VALUE");
         };
-        let original = suite.config.env.get(name).cloned().or_else(|| std::env::var(name).ok());
+        let original =
+            defined.get(name).or(suite.config.env.get(name)).cloned().or_else(|| std::env::var(name).ok());
         let old = values.remove(name).unwrap_or(original.clone()).unwrap_or_default();
         let join = |parts: [&str; 2], separator| {
             Some(parts.into_iter().filter(|it| !it.is_empty()).collect::<Vec<_>>().join(separator))
         };
         let new = match operation {
+            "define" => Some(defined.entry(name).insert_entry(value.into()).get().clone()),
             "set" => Some(value.into()),
             "unset" => None,
             "reset" => original,
@@ -86,6 +89,10 @@ pub fn launch(suite: &Suite, command: &Command) -> Result<Launch> {
         pass: Search::new(&command.pass_patterns)?,
         fail: Search::new(&command.fail_patterns)?,
         skip: Search::new(&command.skip_patterns)?,
+        countdown: Search::new(&command.countdown_patterns)?,
+        countdown_time: Duration::from_millis(command.countdown_ms),
+        countdown_start: None,
+        ends_line: true,
     };
     Ok(Launch { program, reader: Box::new(reader), cases: 1 })
 }
@@ -98,6 +105,10 @@ struct Rules {
     pass: Search,
     fail: Search,
     skip: Search,
+    countdown: Search,
+    countdown_time: Duration,
+    countdown_start: Option<Instant>,
+    ends_line: bool,
 }
 
 impl Rules {
@@ -138,10 +149,21 @@ impl Reader for Rules {
 
     fn feed(&mut self, output: &[u8], _: &mut Transcript) {
         [&mut self.pass, &mut self.fail, &mut self.skip].into_iter().for_each(|search| search.feed(output));
+        self.ends_line = output.ends_with(b"\n");
+        if self.countdown_start.is_none() {
+            self.countdown.feed(output);
+            self.countdown_start = self.countdown.found().map(|_| Instant::now());
+        }
     }
 
     fn end(&mut self, status: ExitStatus, transcript: &mut Transcript) {
-        if let Some(code) = status.code() {
+        // As CTest does before it matches.
+        if !self.ends_line {
+            self.feed(b"\n", transcript);
+        }
+        if self.countdown_start.is_some_and(|start| start.elapsed() > self.countdown_time) {
+            transcript.finish(Attempt::new(Outcome::TimedOut, "it ran past its TIMEOUT_AFTER_MATCH"));
+        } else if let Some(code) = status.code() {
             transcript.finish(self.judge(code, transcript.last_line()));
         }
     }

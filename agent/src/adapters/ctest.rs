@@ -50,13 +50,12 @@ impl Test {
     }
 
     fn list(&self, name: &str) -> Vec<String> {
-        self.property(name)
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(|item| Some(item.as_str()?.into()))
-            .collect()
+        texts(self.property(name))
     }
+}
+
+fn texts(list: &Value) -> Vec<String> {
+    list.as_array().into_iter().flatten().filter_map(|item| Some(item.as_str()?.into())).collect()
 }
 
 pub async fn list(suite: &Suite) -> Result<Vec<Case>> {
@@ -75,6 +74,15 @@ pub async fn list(suite: &Suite) -> Result<Vec<Case>> {
         .iter()
         .map(|test| case(suite, test).with_context(|| test.name.clone()))
         .collect::<Result<Vec<_>>>()?;
+    // Tests discovered in two executables of one folder can share a name.
+    let mut uses = HashMap::<(String, String), usize>::new();
+    for case in &mut cases {
+        if let nth @ 2.. =
+            *uses.entry((case.group.clone(), case.name.clone())).and_modify(|count| *count += 1).or_insert(1)
+        {
+            case.group += &format!(" ({nth})");
+        }
+    }
     chain(&tests, &mut cases)?;
     Ok(cases)
 }
@@ -82,9 +90,10 @@ pub async fn list(suite: &Suite) -> Result<Vec<Case>> {
 fn case(suite: &Suite, test: &Test) -> Result<Case> {
     let portable = |texts: Vec<String>| texts.iter().map(|text| suite.contract(text)).collect::<Vec<_>>();
     let settings = test.list("ENVIRONMENT").into_iter().map(|pair| match pair.split_once('=') {
-        Some((name, value)) => format!("{name}=set:{value}"),
+        Some((name, value)) => format!("{name}=define:{value}"),
         None => format!("{pair}=unset:"),
     });
+    let countdown = test.property("TIMEOUT_AFTER_MATCH");
     let command = Command {
         arguments: portable(test.command.clone()),
         directory: suite.contract(test.property("WORKING_DIRECTORY").as_str().unwrap_or_default()),
@@ -95,6 +104,8 @@ fn case(suite: &Suite, test: &Test) -> Result<Case> {
         fail_patterns: test.list("FAIL_REGULAR_EXPRESSION"),
         skip_patterns: test.list("SKIP_REGULAR_EXPRESSION"),
         required_files: portable(test.list("REQUIRED_FILES")),
+        countdown_patterns: texts(&countdown["regex"]),
+        countdown_ms: (countdown["timeout"].as_f64().unwrap_or(0.0) * 1e3) as u64,
     };
     for pattern in command.pass_patterns.iter().chain(&command.fail_patterns).chain(&command.skip_patterns) {
         patterns::compile(pattern)?;

@@ -1,5 +1,6 @@
 //! Google Benchmark. Each benchmark gets a process, and is judged by the JSON that it writes.
 
+use std::collections::HashSet;
 use std::process::ExitStatus;
 
 use anyhow::Result;
@@ -13,6 +14,10 @@ use super::{Launch, Reader, Suite, Transcript};
 pub async fn list(suite: &Suite, path: &str) -> Result<Vec<Case>> {
     let answer = suite.ask(&suite.executable(path, &["--benchmark_list_tests=true"])).await?;
     let answer = answer.succeeded("a Google Benchmark executable to list its benchmarks")?;
+    // Whatever it prints when it lists nothing is its own talk, and no benchmark.
+    let chatter =
+        suite.ask(&suite.executable(path, &["--benchmark_list_tests=true", "--benchmark_filter=^$"])).await?;
+    let chatter = chatter.text();
     let launch = Some(How::GoogleBenchmark(Executable { path: path.into() }));
     let case = |name: &str| Case {
         kind: Kind::Benchmark.into(),
@@ -20,7 +25,7 @@ pub async fn list(suite: &Suite, path: &str) -> Result<Vec<Case>> {
         ..suite.config.case(path, name)
     };
     // Benchmarks of one name can't be selected apart, so they are one case with all their samples.
-    let mut seen = std::collections::HashSet::new();
+    let mut seen: HashSet<&str> = chatter.lines().collect();
     Ok(answer.text().lines().filter(|name| !name.is_empty() && seen.insert(*name)).map(case).collect())
 }
 

@@ -54,7 +54,8 @@ pub async fn list(suite: &Suite, path: &str) -> Result<Vec<Case>> {
 }
 
 pub fn launch(suite: &Suite, path: &str, cases: &[Case]) -> Launch {
-    let (names, count) = join_fitting(cases.iter().map(|case| case.name.clone()), ":");
+    // A typed suite's name may hold the filter's own signs, and those can't be escaped.
+    let (names, count) = join_fitting(cases.iter().map(|case| case.name.replace([':', '-'], "?")), ":");
     let lone = (count == 1).then(|| cases[0].name.clone());
     let reader = Markers { lines: Lines::default(), state: State { lone, ..State::default() } };
     Launch {
@@ -66,7 +67,7 @@ pub fn launch(suite: &Suite, path: &str, cases: &[Case]) -> Launch {
 
 /// A case's output need not end its line, so a marker can start anywhere.
 static MARKER: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\[ (RUN     |      OK| FAILED | SKIPPED) \] ([^\s,]+)").unwrap());
+    LazyLock::new(|| Regex::new(r"(?-u)\[ (RUN     |      OK| FAILED | SKIPPED) \] (.*)").unwrap());
 static COMPLAINT: LazyLock<Regex> = LazyLock::new(|| Regex::new(r": (Failure|Skipped)\s*$").unwrap());
 
 struct Markers {
@@ -86,14 +87,14 @@ struct State {
 impl State {
     fn line(&mut self, line: &[u8], transcript: &mut Transcript) {
         transcript.output(line);
+        self.remarks.read(line);
         let Some(marker) = MARKER.captures(line) else {
-            self.remarks.read(line);
             if !self.message.is_empty() || COMPLAINT.is_match(line) {
                 append(&mut self.message, line);
             }
             return;
         };
-        let name = String::from_utf8_lossy(&marker[2]);
+        let name = String::from_utf8_lossy(marker[2].trim_ascii());
         let outcome = match marker[1].trim_ascii() {
             b"OK" => Outcome::Passed,
             b"FAILED" => Outcome::Failed,
@@ -105,7 +106,10 @@ impl State {
                 return;
             }
         };
-        if self.running.take_if(|running| *running == name).is_some() {
+        // The time or the parameter follows the name.
+        let names_it = |rest: &str| rest.is_empty() || rest.starts_with(" (") || rest.starts_with(", where ");
+        if self.running.take_if(|running| name.strip_prefix(running.as_str()).is_some_and(names_it)).is_some()
+        {
             let message = std::mem::take(&mut self.message);
             let attempt =
                 Attempt::new(outcome, if outcome == Outcome::Passed { String::new() } else { message });

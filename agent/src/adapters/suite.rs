@@ -43,9 +43,10 @@ impl Suite {
         Ok(Suite { folder, config: Config::parse(&checkout.config).context(CONFIG_FILE)?, checkout })
     }
 
-    /// One of the suite's executables, with the suite's `args` after these.
+    /// One of the suite's executables, with the suite's `args` first, so that these outrank them.
     pub fn executable(&self, path: &str, arguments: &[&str]) -> Program {
-        let arguments = arguments.iter().map(|argument| argument.to_string()).chain(self.config.args.clone());
+        let arguments =
+            self.config.args.iter().cloned().chain(arguments.iter().map(|argument| argument.to_string()));
         Program {
             arguments: [format!("./{path}")].into_iter().chain(arguments).collect(),
             ..Program::default()
@@ -108,8 +109,10 @@ impl Suite {
         let directory = Path::new(origin).join(program.directory.replace(FOLDER_VARIABLE, origin));
         let mut words =
             vec!["cd".into(), quote(&directory.components().as_path().to_string_lossy()), "&&".into()];
-        let variables: std::collections::BTreeMap<_, _> = self.variables(program).collect();
-        words.extend((!variables.is_empty()).then(|| "env".into()));
+        let ours = [("HIPFARM_ARTIFACTS", Some("/tmp")), ("HIPFARM_SUITE", Some(origin))];
+        let variables: std::collections::BTreeMap<_, _> =
+            ours.into_iter().chain(self.variables(program)).collect();
+        words.push("env".into());
         words.extend(
             variables
                 .iter()
@@ -117,7 +120,9 @@ impl Suite {
                 .map(|(name, _)| format!("-u {}", quote(name))),
         );
         words.extend(
-            variables.iter().filter_map(|(name, value)| Some(quote(&format!("{name}={}", (*value)?)))),
+            variables
+                .iter()
+                .filter_map(|(name, value)| Some(format!("{}={}", quote(name), quote((*value)?)))),
         );
         words.extend(program.arguments.iter().map(|argument| quote(argument)));
         words.join(" ")

@@ -1,7 +1,7 @@
 //! What one process did with its cases. The rules here hold for every framework: nothing passes
 //! unless the output says that it ran to its end, and the way the process ended agrees.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::time::Instant;
@@ -13,6 +13,7 @@ use crate::processes;
 pub struct Transcript {
     /// The indexes of the cases that have yet to begin, by name.
     awaited: HashMap<String, usize>,
+    asked: HashSet<String>,
     split: bool,
     running: Option<usize>,
     ended: Vec<(usize, Attempt)>,
@@ -33,6 +34,7 @@ impl Transcript {
                 .filter(|_| split)
                 .map(|(index, case)| (case.name.trim().into(), index))
                 .collect(),
+            asked: cases.iter().map(|case| case.name.trim().into()).collect(),
             split,
             running: (!split).then_some(0),
             ended: Vec::new(),
@@ -75,7 +77,7 @@ impl Transcript {
             return !self.split;
         }
         self.running = self.awaited.remove(name.trim());
-        self.strangers |= self.running.is_none();
+        self.strangers |= self.split && !self.asked.contains(name.trim());
         self.begun.extend(self.running);
         self.running.is_some()
     }

@@ -30,7 +30,14 @@ impl Cache {
     }
 
     /// Makes a private copy of the bundle in `into`, fetching only what is not here yet.
-    pub async fn check_out(&self, uplink: &Uplink, digest: Digest, into: &Path) -> Result<Checkout> {
+    /// `sibling` gives an earlier copy for the same run, if there is one by then.
+    pub async fn check_out(
+        &self,
+        uplink: &Uplink,
+        digest: Digest,
+        into: PathBuf,
+        sibling: impl Fn() -> Option<PathBuf>,
+    ) -> Result<Checkout> {
         let _in_use = self.in_use.lock().await;
         let manifest = tokio::fs::read(self.fetch(uplink, digest).await?).await?;
         let bundle: Bundle =
@@ -47,9 +54,9 @@ impl Cache {
         let fetches = futures::stream::iter(digests).map(|digest| self.fetch(uplink, digest));
         fetches.buffer_unordered(FETCHES_AT_ONCE).try_for_each(|_| std::future::ready(Ok(()))).await?;
 
-        let (folder, limit_bytes, into) = (self.folder.clone(), self.limit_bytes, into.to_owned());
+        let (folder, limit_bytes, sibling) = (self.folder.clone(), self.limit_bytes, sibling());
         tokio::task::spawn_blocking(move || {
-            let checkout = super::checkout::unpack(bundle, &folder, &into);
+            let checkout = super::checkout::unpack(bundle, &folder, sibling.as_deref(), &into);
             trim(&folder, limit_bytes).and(checkout)
         })
         .await?

@@ -11,8 +11,17 @@ use hipfarm_proto::wire::Checkout;
 
 use super::relocate;
 
+/// Executables from this size are the bulk of a suite and no case writes to them, so the copies of
+/// one run share them.
+const LINKED_BYTES: u64 = 1 << 20;
+
+fn link(original: &Path, path: &Path, size: u64) -> bool {
+    original.symlink_metadata().is_ok_and(|it| it.is_file() && it.len() == size)
+        && fs::hard_link(original, path).is_ok()
+}
+
 /// [`Bundle::check`] vouches that each entry's parent is a real folder, so nothing lands outside.
-pub fn unpack(bundle: Bundle, cache: &Path, into: &Path) -> Result<Checkout> {
+pub fn unpack(bundle: Bundle, cache: &Path, sibling: Option<&Path>, into: &Path) -> Result<Checkout> {
     let is_ctest = bundle.check()?.kind == Framework::Ctest;
     fs::create_dir_all(into)?;
     let folder = into.canonicalize()?.to_string_lossy().into_owned();
@@ -23,6 +32,13 @@ pub fn unpack(bundle: Bundle, cache: &Path, into: &Path) -> Result<Checkout> {
         let made = match entry {
             Entry::Folder { .. } => fs::create_dir(&path),
             Entry::Link { target } => symlink(target, &path),
+            Entry::File { mode, size, .. }
+                if mode & 0o111 != 0
+                    && *size >= LINKED_BYTES
+                    && sibling.is_some_and(|it| link(&it.join(name), &path, *size)) =>
+            {
+                Ok(())
+            }
             Entry::File { digest, .. } => fs::copy(cache.join(digest.to_string()), &path).map(drop),
         };
         made.with_context(|| format!("can't unpack {name}"))?;

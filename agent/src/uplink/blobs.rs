@@ -14,6 +14,8 @@ use tonic::{Code, Status};
 use super::{Backoff, Uplink};
 
 const CHUNK_BYTES: usize = 256 * limits::KIB;
+/// With the coordinator in reach, so many failures mean that its blob store is broken or full.
+const UPLOAD_TRIES: u32 = 20;
 
 /// Returns the error unless trying again could help.
 fn check_passing(error: anyhow::Error) -> Result<()> {
@@ -62,6 +64,9 @@ impl Uplink {
             let first = Chunk { digest: digest.to_string(), ..Chunk::default() };
             match self.data.clone().put_blob(futures::stream::iter([first]).chain(chunks)).await {
                 Ok(_) => return Ok(digest),
+                Err(status) if backoff.0 >= UPLOAD_TRIES && self.is_connected() => {
+                    bail!("{}", status.message())
+                }
                 Err(status) => check_passing(status.into())?,
             }
             backoff.wait().await;

@@ -1,150 +1,195 @@
 //! Finds out whether a case that failed in company is at fault itself.
 //!
-//! It runs alone. If it passes there, its company is replayed and narrowed down, and then both
-//! experiments are repeated until one contradicts itself or a flake is too unlikely.
+//! It runs alone. If it passes there, its company is replayed, and both experiments are repeated
+//! until one contradicts itself or a flake is too unlikely.
+//!
+//! Predecessors are looked into first, on an ordinary lane, since a process of its own is enough
+//! to be rid of them. Only what that leaves open needs the device cleared.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use futures::future::{Either, join_all, select};
+use futures::future::join_all;
 use hipfarm_proto::{ALONE_RUNS, Attempt, Outcome, Purpose, REPLAYS};
 
 use super::execution::{Company, Ended, Execution, Place};
-use super::lease::Reporter;
+use super::reporter::Reporter;
 use super::run::Task;
 
 /// Lets replayed neighbours get going before the case does.
 const HEAD_START: Duration = Duration::from_millis(100);
 
-/// The place must be the case's alone. The failed attempt has been reported, and this settles the case.
-pub async fn confirm(place: Place<'_>, reporter: &Reporter<'_>, failure: Ended) {
-    let Ended { task, attempt: planned, company } = failure;
-    let lab = Lab { place, task: &task };
-    let report = |attempt: Attempt, settles| reporter.attempt(&task, attempt, settles, None);
+#[derive(Clone, Copy, PartialEq)]
+pub enum Finding {
+    /// The case is settled, and it fails by itself.
+    OwnFault,
+    /// The case is settled some other way.
+    Settled,
+    /// It needs [`Inquiry::on_a_clear_device`].
+    Open,
+}
 
-    let alone = lab.run(Purpose::Alone, &Company::default()).await;
-    let is_answer = alone.outcome() != Outcome::Passed && alone.outcome() != Outcome::Skipped
-        || !planned.voided.is_empty();
-    let suspects = suspects(company);
-    let settles = is_answer || suspects.is_empty();
-    report(alone, settles).await;
-    if settles {
-        return;
-    }
+/// The failed attempt has been reported already.
+pub struct Inquiry<'a> {
+    pub place: Place<'a>,
+    pub reporter: &'a Reporter<'a>,
+    pub failure: &'a Ended,
+}
 
-    let mut blamed = None;
-    for (nth, suspect) in suspects.iter().enumerate() {
-        let searched = lab.run(Purpose::Search, suspect).await;
-        let fails = searched.outcome().is_failure();
-        report(searched, !fails && nth + 1 == suspects.len()).await;
-        if fails {
-            blamed = Some(suspect.clone());
-            break;
-        }
-    }
-    let Some(mut blamed) = blamed else { return };
-    'narrowing: while blamed.before.len() > 1 {
-        let (older, newer) = blamed.before.split_at(blamed.before.len() / 2);
-        for before in [newer.to_vec(), older.to_vec()] {
-            let narrower = Company { before, beside: blamed.beside.clone() };
-            let searched = lab.run(Purpose::Search, &narrower).await;
-            let fails = searched.outcome().is_failure();
-            report(searched, false).await;
-            if fails {
-                blamed = narrower;
-                continue 'narrowing;
-            }
-        }
-        break;
-    }
-
-    let spoiler = match (&blamed.before[..], &blamed.beside[..]) {
-        ([spoiler], []) => Some(spoiler.position),
-        _ => None,
-    };
-    // In turns, so that a device or a clock that changes meanwhile can't pass for company.
-    let trials = REPLAYS + ALONE_RUNS - 1;
-    for nth in 0..trials {
-        let is_replay = nth % 2 == 0 && nth / 2 < REPLAYS;
-        let attempt = match is_replay {
-            true => lab.run(Purpose::Replay, &blamed).await,
-            false => lab.run(Purpose::Alone, &Company::default()).await,
-        };
-        let settles = attempt.outcome().is_failure() != is_replay || nth + 1 == trials;
-        reporter.attempt(&task, attempt, settles, spoiler.filter(|_| settles)).await;
-        if settles {
-            return;
-        }
+impl Ended {
+    /// Whether [`Inquiry::on_a_lane`] applies. Neighbours distort time, so a timeout can't use it.
+    pub fn may_be_spoilt(&self) -> bool {
+        !self.company.before.is_empty() && self.attempt.outcome() != Outcome::TimedOut
     }
 }
 
-/// The companies to try, the likelier first. Cases of a chain have effects, and are never replayed.
-fn suspects(Company { before, mut beside }: Company) -> Vec<Company> {
-    beside.retain(|neighbour| neighbour.case.chain.is_none());
-    let in_process = (!before.is_empty()).then(|| Company { before: before.clone(), beside: Vec::new() });
-    in_process.into_iter().chain((!beside.is_empty()).then_some(Company { before, beside })).collect()
+fn is_clean(attempt: &Attempt) -> bool {
+    matches!(attempt.outcome(), Outcome::Passed | Outcome::Skipped)
+}
+
+impl Inquiry<'_> {
+    pub async fn on_a_lane(&self) -> Finding {
+        let mut alone = self.run(Purpose::Alone, &Company::default()).await;
+        if !is_clean(&alone) {
+            let is_answer = alone.neighbours == 0;
+            if !is_answer {
+                alone.set_purpose(Purpose::Search);
+            }
+            self.report(alone, is_answer).await;
+            return if is_answer { Finding::OwnFault } else { Finding::Open };
+        }
+        self.report(alone, false).await;
+        match self.search(self.last_predecessors(), false).await {
+            Some(blamed) => self.test(&blamed).await,
+            None => Finding::Open,
+        }
+    }
+
+    /// Always settles the case.
+    pub async fn on_a_clear_device(&self) -> Finding {
+        let alone = self.run(Purpose::Alone, &Company::default()).await;
+        let (is_own_fault, suspects) = (!is_clean(&alone), self.whole_company());
+        let settles = is_own_fault || suspects.is_empty() || !self.failure.attempt.voided.is_empty();
+        self.report(alone, settles).await;
+        if settles {
+            return if is_own_fault { Finding::OwnFault } else { Finding::Settled };
+        }
+        match self.search(suspects, true).await {
+            Some(blamed) => self.test(&blamed).await,
+            None => Finding::Settled,
+        }
+    }
+
+    /// The last predecessor, the last two, the last four and so on. A spoiler is mostly close by,
+    /// and a short replay is a cheap one.
+    fn last_predecessors(&self) -> Vec<Company> {
+        let before = &self.failure.company.before;
+        let longer = |count: &usize| (*count < before.len()).then(|| before.len().min(2 * count));
+        let counts = std::iter::successors((!before.is_empty()).then_some(1), longer);
+        counts
+            .map(|count| Company { before: before[before.len() - count..].to_vec(), beside: Vec::new() })
+            .collect()
+    }
+
+    /// Its predecessors, and then its neighbours too, as far as those can run again without harm.
+    fn whole_company(&self) -> Vec<Company> {
+        let Company { before, mut beside } = self.failure.company.clone();
+        let uses_live_fixture = |task: &Task| {
+            task.lease == self.failure.task.lease && task.case.chain.iter().all(|it| !it.requires.is_empty())
+        };
+        beside.retain(|task| {
+            task.case.locks.is_empty() && (task.case.chain.is_none() || uses_live_fixture(task))
+        });
+        let in_process = (!before.is_empty()).then(|| Company { before: before.clone(), beside: Vec::new() });
+        in_process.into_iter().chain((!beside.is_empty()).then_some(Company { before, beside })).collect()
+    }
+
+    /// The first company that brings the failure back.
+    async fn search(&self, suspects: Vec<Company>, settles_if_none: bool) -> Option<Company> {
+        let count = suspects.len();
+        for (tried, suspect) in (1..).zip(suspects) {
+            let attempt = self.run(Purpose::Search, &suspect).await;
+            let fails = attempt.outcome().is_failure();
+            self.report(attempt, settles_if_none && !fails && tried == count).await;
+            if fails {
+                return Some(suspect);
+            }
+        }
+        None
+    }
+
+    /// Replays and runs alone in turns, so that a device or a clock that changes meanwhile can't
+    /// pass for company. One run alone has been made already.
+    async fn test(&self, blamed: &Company) -> Finding {
+        let trials = REPLAYS + ALONE_RUNS - 1;
+        for nth in 0..trials {
+            let (attempt, agrees): (_, fn(&Attempt) -> bool) = match nth % 2 == 0 && nth / 2 < REPLAYS {
+                true => (self.run(Purpose::Replay, blamed).await, |attempt| attempt.outcome().is_failure()),
+                false => (self.run(Purpose::Alone, &Company::default()).await, is_clean),
+            };
+            let settles = !agrees(&attempt) || nth + 1 == trials;
+            self.report(attempt, settles).await;
+            if settles {
+                break;
+            }
+        }
+        Finding::Settled
+    }
+
+    async fn report(&self, attempt: Attempt, settles: bool) {
+        self.reporter.attempt(&self.failure.task, attempt, settles).await;
+    }
+
+    /// Runs the case in a new process, in this company.
+    async fn run(&self, purpose: Purpose, company: &Company) -> Attempt {
+        let (task, is_over) = (&self.failure.task, AtomicBool::new(false));
+        let tasks = [&company.before[..], std::slice::from_ref(task)].concat();
+        if self.place.pass.is_none() {
+            self.place.host.pool.vacate(self.place.devices).await;
+        }
+        let case = async {
+            if !company.beside.is_empty() {
+                tokio::time::sleep(HEAD_START).await;
+            }
+            let attempt = self.attempt_of_last(&tasks).await;
+            is_over.store(true, Ordering::Relaxed);
+            attempt
+        };
+        // A neighbour is left to finish, since half a case may leave what spoils the next trial.
+        let keep_running = async |neighbour: &Arc<Task>| {
+            while !is_over.load(Ordering::Relaxed) {
+                if self.attempt_of_last(std::slice::from_ref(neighbour)).await.outcome() == Outcome::NotRun {
+                    break;
+                }
+            }
+        };
+        let (mut attempt, _) = tokio::join!(case, join_all(company.beside.iter().map(keep_running)));
+        attempt.neighbours += company.beside.len() as u32;
+        Attempt { purpose: purpose.into(), company: describe(company), ..attempt }
+    }
+
+    async fn attempt_of_last(&self, tasks: &[Arc<Task>]) -> Attempt {
+        let mut execution = Execution::start(self.place, tasks, true).await;
+        let mut attempt = Attempt::new(Outcome::NotRun, "its company ended the process first");
+        while let Some(ended) = execution.next().await {
+            if tasks.last().is_some_and(|last| Arc::ptr_eq(last, &ended.task)) {
+                attempt = ended.attempt;
+            }
+        }
+        attempt
+    }
 }
 
 fn describe(company: &Company) -> String {
-    let part = |word, tasks: &[Arc<Task>]| match tasks {
-        [] => None,
-        [only] => Some(format!("{word} {}", only.case.name)),
-        [.., last] => Some(format!("{word} {} and {} more", last.case.name, tasks.len() - 1)),
+    let part = |word, tasks: &[Arc<Task>]| {
+        let names: Vec<&str> = tasks.iter().take(4).map(|task| task.case.name.as_str()).collect();
+        let more = (tasks.len() > names.len()).then(|| format!(" and {} more", tasks.len() - names.len()));
+        (!tasks.is_empty()).then(|| format!("{word} {}{}", names.join(", "), more.unwrap_or_default()))
     };
     [part("after", &company.before), part("beside", &company.beside)]
         .into_iter()
         .flatten()
         .collect::<Vec<_>>()
-        .join(", ")
-}
-
-struct Lab<'a> {
-    place: Place<'a>,
-    task: &'a Arc<Task>,
-}
-
-impl Lab<'_> {
-    /// Runs the case in a new process, in this company.
-    async fn run(&self, purpose: Purpose, company: &Company) -> Attempt {
-        self.place.host.pool.vacate(self.place.devices).await;
-        let tasks = [&company.before[..], std::slice::from_ref(self.task)].concat();
-        let case = async {
-            if !company.beside.is_empty() {
-                tokio::time::sleep(HEAD_START).await;
-            }
-            let mut execution = Execution::start(self.place, &tasks, true).await;
-            let mut attempt = Attempt::new(Outcome::NotRun, "its company ended the process first");
-            while let Some(ended) = execution.next().await {
-                if Arc::ptr_eq(&ended.task, self.task) {
-                    attempt = ended.attempt;
-                }
-            }
-            attempt
-        };
-        let neighbours = async {
-            join_all(company.beside.iter().map(|neighbour| self.keep_running(neighbour))).await;
-            std::future::pending::<std::convert::Infallible>().await
-        };
-        let attempt = match select(std::pin::pin!(case), std::pin::pin!(neighbours)).await {
-            Either::Left((attempt, _)) => attempt,
-            Either::Right((never, _)) => match never {},
-        };
-        Attempt {
-            purpose: purpose.into(),
-            neighbours: company.beside.len() as u32,
-            company: describe(company),
-            ..attempt
-        }
-    }
-
-    async fn keep_running(&self, neighbour: &Arc<Task>) {
-        loop {
-            let mut execution = Execution::start(self.place, std::slice::from_ref(neighbour), true).await;
-            while let Some(ended) = execution.next().await {
-                if ended.attempt.outcome() == Outcome::NotRun {
-                    return;
-                }
-            }
-        }
-    }
+        .join("; ")
 }

@@ -93,6 +93,7 @@ pub struct Execution<'a> {
     seen: HashMap<usize, Seen>,
     states: Vec<State>,
     is_lone: bool,
+    is_replay: bool,
     is_reusable: bool,
     /// The cases that did not end each need a process of their own.
     unshareable: bool,
@@ -110,7 +111,7 @@ impl<'a> Execution<'a> {
         if let Ok(hired) = &mut hired {
             let job = Execute {
                 suite: run.suite.clone(),
-                checkout: run.checkout(),
+                checkout: run.checkout(devices[0]),
                 cases: tasks.iter().map(|task| task.case.clone()).collect(),
                 device: Some(host.devices.all[devices[0]].clone()),
                 artifacts: hired.artifacts.to_string_lossy().into(),
@@ -128,6 +129,7 @@ impl<'a> Execution<'a> {
             seen: HashMap::new(),
             states: vec![State::Awaited; tasks.len()],
             is_lone: tasks.len() == 1 && (!case.is_built_in() || !shares_worker),
+            is_replay: apart,
             is_reusable: shares_worker,
             unshareable: false,
         }
@@ -329,14 +331,6 @@ impl<'a> Execution<'a> {
             );
             attempt.voided = "it shared its device, and ended once that was being cleared".into();
         }
-        if neighbours.count > 0
-            && task.run.may_confirm()
-            && !task.known_failure
-            && ran_out_of_memory(&attempt)
-        {
-            attempt.voided =
-                format!("it ran out of memory beside {}", text::plural(neighbours.count, "other case"));
-        }
         (attempt.own_process, attempt.predecessors, attempt.neighbours) =
             (self.is_lone, before.len() as u32, neighbours.count);
         if !attempt.outcome().is_failure() {
@@ -344,8 +338,7 @@ impl<'a> Execution<'a> {
             return Ended { task, attempt, company: Company::default() };
         }
         if task.case.is_built_in() {
-            attempt.reproduce =
-                self.built_in_command(&task, if self.place.pass.is_some() { &[] } else { before });
+            attempt.reproduce = self.built_in_command(&task, if self.is_replay { before } else { &[] });
         }
         Ended { task, attempt, company: Company { before: before.to_vec(), beside: neighbours.latest } }
     }
@@ -365,12 +358,6 @@ impl<'a> Execution<'a> {
             device.uuid
         )
     }
-}
-
-/// By the names that HIP and CUDA give the error, which is all that a suite's program passes on.
-fn ran_out_of_memory(attempt: &Attempt) -> bool {
-    let names = ["out of memory", "hipErrorOutOfMemory", "ErrorMemoryAllocation", "CUDA_ERROR_OUT_OF_MEMORY"];
-    attempt.outcome().is_failure() && names.iter().any(|name| attempt.message.contains(name))
 }
 
 impl Drop for Execution<'_> {

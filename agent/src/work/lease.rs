@@ -1,8 +1,8 @@
 //! Carries out one lease, and accounts for every case of it: each is settled or given back.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::io::Write;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
@@ -10,69 +10,24 @@ use futures::future::join_all;
 use hipfarm_proto::wire::record::Entry;
 use hipfarm_proto::wire::worker_event::Event;
 use hipfarm_proto::wire::worker_request::Request;
-use hipfarm_proto::wire::{Assignment, CaseAttempt, End, GiveBack, Listing, Record, listing};
+use hipfarm_proto::wire::{Assignment, Listing, listing};
 use hipfarm_proto::{Attempt, Case, Isolation, Outcome};
 use prost::Message;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use super::Host;
-use super::confirm::confirm;
+use super::confirm::{Finding, Inquiry};
 use super::execution::{Ended, Execution, Place};
 use super::gate::{Needs, Pass};
+use super::reporter::Reporter;
 use super::run::{Run, Task};
-use crate::uplink::{Granted, Uplink};
+use crate::uplink::Granted;
 
 /// A job that has not started by then goes back, for a device that is free.
 const START_WITHIN: Duration = Duration::from_secs(2);
 /// How long a confirmation waits for its device to fall idle, before it has the device cleared.
 const POLITE_WAIT: Duration = Duration::from_secs(60);
-
-/// Writes a lease's records.
-pub struct Reporter<'a> {
-    uplink: &'a Uplink,
-    lease: i64,
-    books: Mutex<Books>,
-}
-
-#[derive(Default)]
-struct Books {
-    sequence: u32,
-    unsettled: BTreeSet<u32>,
-    /// Names of the chained cases that failed or did not run.
-    broken: BTreeSet<String>,
-}
-
-impl Reporter<'_> {
-    fn record(&self, entry: Entry) {
-        let mut books = self.books.lock().unwrap();
-        books.sequence += 1;
-        self.uplink.spool.push(Record { lease: self.lease, sequence: books.sequence, entry: Some(entry) });
-    }
-
-    pub async fn attempt(&self, task: &Task, mut attempt: Attempt, settles: bool, spoiler: Option<u32>) {
-        if settles {
-            let mut books = self.books.lock().unwrap();
-            books.unsettled.remove(&task.position);
-            if task.case.chain.is_some() && !matches!(attempt.outcome(), Outcome::Passed | Outcome::Skipped) {
-                books.broken.insert(task.case.name.clone());
-            }
-        }
-        attempt.bound();
-        self.record(Entry::Attempt(CaseAttempt {
-            position: task.position,
-            attempt: Some(attempt),
-            settles,
-            spoiler,
-        }));
-        self.uplink.spool.room().await;
-    }
-
-    fn give_back(&self, positions: Vec<u32>) {
-        self.books.lock().unwrap().unsettled.retain(|position| !positions.contains(position));
-        self.record(Entry::GiveBack(GiveBack { positions }));
-    }
-}
 
 /// `queuing` is dropped once the lease's first jobs are at the gate.
 pub async fn serve(
@@ -94,27 +49,14 @@ pub async fn serve(
         })
     };
     let tasks: Vec<Arc<Task>> = lease.cases.into_iter().map(task).collect();
-    let all: BTreeSet<u32> = tasks.iter().map(|task| task.position).collect();
-    let books = Mutex::new(Books { unsettled: all.clone(), ..Books::default() });
-    let work = Work {
-        host: &host,
-        device,
-        run: &run,
-        reporter: Reporter { uplink: &host.uplink, lease: id, books },
-    };
+    let work = Work { host: &host, device, run: &run, reporter: Reporter::new(&host.uplink, id, &tasks) };
 
     tokio::select! {
         () = work.carry_out(&tasks, queuing) => {}
         () = revoked.cancelled() => {}
         () = stop.cancelled() => {}
     }
-    let unsettled = std::mem::take(&mut work.reporter.books.lock().unwrap().unsettled);
-    if !unsettled.is_empty() {
-        // The rest of a chain is no good without its start.
-        let is_chain = tasks[0].case.chain.is_some();
-        work.reporter.give_back(Vec::from_iter(if is_chain { all } else { unsettled }));
-    }
-    work.reporter.record(Entry::End(End {}));
+    work.reporter.close();
 }
 
 struct Work<'a> {
@@ -126,8 +68,11 @@ struct Work<'a> {
 
 impl<'a> Work<'a> {
     async fn carry_out(&self, tasks: &[Arc<Task>], queuing: oneshot::Sender<()>) {
-        let prepared =
-            self.run.prepare(self.host).await.map_err(|error| format!("can't fetch the suite: {error:#}"));
+        let prepared = self
+            .run
+            .prepare(self.host, self.device)
+            .await
+            .map_err(|error| format!("can't fetch the suite: {error:#}"));
         if tasks.is_empty() {
             drop(queuing);
             let listed = async {
@@ -148,7 +93,7 @@ impl<'a> Work<'a> {
             for task in stage {
                 let shares = task.case.isolation() == Isolation::Shared;
                 match (self.excuse(&task.case, &prepared), jobs.last_mut().filter(|_| shares)) {
-                    (Some(excuse), _) => self.reporter.attempt(task, excuse, true, None).await,
+                    (Some(excuse), _) => self.reporter.attempt(task, excuse, true).await,
                     (None, Some(job)) => job.push(task.clone()),
                     (None, None) => jobs.push(vec![task.clone()]),
                 }
@@ -174,9 +119,8 @@ impl<'a> Work<'a> {
         if let Some(reason) = case.skip_reason(&self.host.devices.all[self.device]) {
             return Some(Attempt::new(Outcome::Skipped, reason));
         }
-        let books = self.reporter.books.lock().unwrap();
         let broken =
-            case.chain.iter().flat_map(|chain| &chain.requires).find(|name| books.broken.contains(*name));
+            case.chain.iter().flat_map(|chain| &chain.requires).find(|name| self.reporter.is_broken(name));
         let trouble = prepared
             .clone()
             .err()
@@ -239,27 +183,40 @@ impl<'a> Work<'a> {
             && attempt.had_company()
             && attempt.expectation.is_empty()
             && !task.known_failure;
-        let confirms = !attempt.voided.is_empty() || (is_doubtful && self.run.may_confirm());
-        if is_doubtful && !confirms {
-            attempt
-                .notes
-                .push("not confirmed alone: the run has had its share of confirmations on this host".into());
-        }
-        self.run.count_confirming(confirms.into(), Duration::ZERO);
-        let kept = Attempt { voided: attempt.voided.clone(), ..Attempt::default() };
-        self.reporter.attempt(task, std::mem::replace(attempt, kept), !confirms, None).await;
-        confirms.then_some(ended)
+        // What looking into it needs, without the output.
+        let kept = Attempt { voided: attempt.voided.clone(), ..Attempt::new(attempt.outcome(), "") };
+        self.reporter.attempt(task, std::mem::replace(attempt, kept), !is_doubtful).await;
+        is_doubtful.then_some(ended)
     }
 
     async fn look_into(&self, failure: Ended) {
-        let mut pass = self.queue(&failure.task.case, true);
-        if tokio::time::timeout(POLITE_WAIT, pass.admitted()).await.is_err() {
-            pass.insist();
-            pass.admitted().await;
+        for clears_device in [false, true].into_iter().filter(|clears| *clears || failure.may_be_spoilt()) {
+            let mut pass = self.queue(&failure.task.case, clears_device);
+            let admitted = async {
+                if tokio::time::timeout(POLITE_WAIT, pass.admitted()).await.is_err() {
+                    pass.insist();
+                    pass.admitted().await;
+                }
+            };
+            // A voided attempt is no answer, so it has to be made again whatever that costs.
+            tokio::select! {
+                biased;
+                () = self.run.out_of_confirmations(), if failure.attempt.voided.is_empty() => return self.reporter.settle(&failure.task).await,
+                () = admitted => {}
+            }
+            let place =
+                Place { host: self.host, devices: &pass.devices, pass: (!clears_device).then_some(&pass) };
+            let (inquiry, start) =
+                (Inquiry { place, reporter: &self.reporter, failure: &failure }, Instant::now());
+            let finding =
+                if clears_device { inquiry.on_a_clear_device().await } else { inquiry.on_a_lane().await };
+            // A lane is only a share of its device.
+            let lanes = if clears_device { 1 } else { self.host.devices.all[self.device].lanes };
+            self.run.count_confirming(finding == Finding::OwnFault, start.elapsed() / lanes);
+            if finding != Finding::Open {
+                return;
+            }
         }
-        let start = Instant::now();
-        confirm(Place { host: self.host, devices: &pass.devices, pass: None }, &self.reporter, failure).await;
-        self.run.count_confirming(0, start.elapsed());
     }
 
     /// Returns the digest of the uploaded listing.
@@ -267,7 +224,7 @@ impl<'a> Work<'a> {
         let mut pass = self.queue(&Case::default(), false);
         pass.admitted().await;
         let mut hired = self.host.pool.spawn(&self.host.devices, self.run.id, &pass.devices, false).await?;
-        hired.worker().send(Request::List(self.run.checkout().unwrap_or_default())).await;
+        hired.worker().send(Request::List(self.run.checkout(self.device).unwrap_or_default())).await;
         let listed = match hired.worker().event().await {
             Some(Event::Listed(listed)) => listed,
             Some(Event::Error(error)) => bail!(error),

@@ -10,6 +10,7 @@ mod execution;
 mod gate;
 mod lease;
 mod pool;
+mod reporter;
 mod run;
 
 use std::collections::HashMap;
@@ -99,6 +100,8 @@ impl Host {
 
     fn run_of(&self, lease: &Lease) -> Arc<Run> {
         let mut runs = self.runs.lock().unwrap();
-        runs.entry(lease.run).or_insert_with(|| Run::new(lease, &self.scratch)).clone()
+        runs.entry(lease.run)
+            .or_insert_with(|| Run::new(lease, &self.scratch, self.devices.all.len()))
+            .clone()
     }
 }

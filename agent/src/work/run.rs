@@ -1,19 +1,20 @@
 //! What a host keeps for a run between its leases.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use hipfarm_proto::Case;
 use hipfarm_proto::wire::{Checkout, Lease};
-use tokio::sync::OnceCell;
+use tokio::sync::{OnceCell, watch};
 
 use super::Host;
 use crate::bundle;
 
 /// So that a build which fails everywhere does not cost hours. Past either, a failure stands.
-const MOST_CONFIRMATIONS: u32 = 64;
+/// Only failures that turn out to be the case's own are counted.
+const MOST_CONFIRMED: u32 = 64;
 const MOST_CONFIRMING_TIME: Duration = Duration::from_secs(30 * 60);
 /// How many rounds of tidying a run is kept for without a lease.
 const IDLE_ROUNDS: u32 = 15;
@@ -23,10 +24,10 @@ pub struct Run {
     pub suite: String,
     bundle: String,
     folder: PathBuf,
-    /// None for a built-in suite.
-    checkout: OnceCell<Option<Checkout>>,
-    /// How many confirmations have begun, and how long those that have ended took.
-    confirming: Mutex<(u32, Duration)>,
+    /// One for each device, so that cases on different devices never meet in a working directory.
+    checkouts: Vec<OnceCell<Checkout>>,
+    /// How many failures have been confirmed, and how much device time confirming has taken.
+    confirming: watch::Sender<(u32, Duration)>,
     idle_rounds: AtomicU32,
 }
 
@@ -40,35 +41,38 @@ pub struct Task {
 }
 
 impl Run {
-    pub fn new(lease: &Lease, scratch: &Path) -> Arc<Run> {
+    pub fn new(lease: &Lease, scratch: &Path, devices: usize) -> Arc<Run> {
         Arc::new(Run {
             id: lease.run,
             suite: lease.suite.clone(),
             bundle: lease.bundle.clone(),
             // The lease's number sets it apart from an earlier copy that is still being removed.
             folder: scratch.join(format!("run-{}-{}", lease.run, lease.id)),
-            checkout: OnceCell::new(),
-            confirming: Mutex::default(),
+            checkouts: vec![OnceCell::new(); devices],
+            confirming: watch::Sender::default(),
             idle_rounds: AtomicU32::new(0),
         })
     }
 
-    /// Checks the suite out, the first time that it is asked for.
-    pub async fn prepare(&self, host: &Host) -> anyhow::Result<()> {
-        self.idle_rounds.store(0, Ordering::Relaxed);
+    /// Checks the suite out for the device, the first time that it is asked for.
+    pub async fn prepare(&self, host: &Host, device: usize) -> anyhow::Result<()> {
+        if self.bundle.is_empty() {
+            return Ok(());
+        }
         let check_out = async {
-            if self.bundle.is_empty() {
-                return Ok(None);
-            }
+            let folder = self.folder.join(device.to_string());
             // A try that was revoked half way may have left files.
-            bundle::remove_folder(&self.folder);
-            host.cache.check_out(&host.uplink, self.bundle.parse()?, &self.folder).await.map(Some)
+            bundle::remove_folder(&folder);
+            let sibling =
+                || self.checkouts.iter().find_map(OnceCell::get).map(|it| PathBuf::from(&it.folder));
+            host.cache.check_out(&host.uplink, self.bundle.parse()?, folder, sibling).await
         };
-        self.checkout.get_or_try_init(|| check_out).await.map(drop)
+        self.checkouts[device].get_or_try_init(|| check_out).await.map(drop)
     }
 
-    pub fn checkout(&self) -> Option<Checkout> {
-        self.checkout.get()?.clone()
+    /// None for a built-in suite.
+    pub fn checkout(&self, device: usize) -> Option<Checkout> {
+        self.checkouts[device].get().cloned()
     }
 
     /// Asked once in each round of tidying.
@@ -80,14 +84,21 @@ impl Run {
     }
 
     pub fn may_confirm(&self) -> bool {
-        let (count, time) = *self.confirming.lock().unwrap();
-        count < MOST_CONFIRMATIONS && time < MOST_CONFIRMING_TIME
+        is_within_caps(&self.confirming.borrow())
     }
 
-    pub fn count_confirming(&self, begun: u32, took: Duration) {
-        let (count, time) = &mut *self.confirming.lock().unwrap();
-        (*count, *time) = (*count + begun, *time + took);
+    pub async fn out_of_confirmations(&self) {
+        drop(self.confirming.subscribe().wait_for(|spent| !is_within_caps(spent)).await);
     }
+
+    pub fn count_confirming(&self, confirmed: bool, took: Duration) {
+        self.confirming
+            .send_modify(|(count, time)| (*count, *time) = (*count + u32::from(confirmed), *time + took));
+    }
+}
+
+fn is_within_caps(&(confirmed, time): &(u32, Duration)) -> bool {
+    confirmed < MOST_CONFIRMED && time < MOST_CONFIRMING_TIME
 }
 
 impl Drop for Run {

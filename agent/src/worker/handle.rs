@@ -90,7 +90,7 @@ impl Worker {
             status = tokio::time::timeout(KILL_TIME, child.wait()).await;
         }
         let status = status.ok().and_then(Result::ok);
-        if let Some(session) = session.filter(|_| !status.is_some_and(|status| status.success())) {
+        if let Some(session) = session {
             processes::end_session(session);
         }
         Remains { status, output: super::output::take(&output) }

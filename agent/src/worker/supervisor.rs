@@ -8,11 +8,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use hipfarm_proto::wire::worker_event::Event;
 use hipfarm_proto::wire::{Checkout, Done, Execute, Finished, Started};
-use hipfarm_proto::{Attempt, Outcome, text};
+use hipfarm_proto::{Attempt, Outcome, limits, text};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use tokio::net::unix::pipe;
 use tokio::process::Child;
+use tokio::signal::unix::{SignalKind, signal};
 
 use super::Link;
 use crate::adapters::{self, Launch, Reader, Suite, Transcript};
@@ -84,7 +85,14 @@ impl Supervisor {
         }
         for (index, mut attempt) in attempts {
             let unproven = failed && !attempt.outcome().is_failure();
-            attempt.reproduce = reproduce.clone();
+            if attempt.outcome().is_failure() {
+                attempt.reproduce = match reproduce.len() <= limits::MESSAGE {
+                    true => reproduce.clone(),
+                    false => {
+                        suite.shell_command(&adapters::launch(suite, &job.cases[index..=index])?.program)
+                    }
+                };
+            }
             link.say(Event::Finished(Finished { index: index as u32, attempt: Some(attempt), unproven }));
         }
         Ok(Done { unshareable })
@@ -104,7 +112,8 @@ impl Watch<'_> {
     async fn until_exit(&mut self, mut child: Child) -> Result<(ExitStatus, Vec<String>)> {
         let group = Pid::from_raw(child.id().context("the process has no id")? as i32);
         let mut tails = tokio::time::interval_at((Instant::now() + TAIL_INTERVAL / 2).into(), TAIL_INTERVAL);
-        let (mut open, mut kill_at) = (true, None);
+        let (mut open, mut kill_at, mut children) = (true, None, signal(SignalKind::child())?);
+        processes::reap_orphans(group);
         let status = loop {
             tokio::select! {
                 status = child.wait() => break status?,
@@ -120,6 +129,7 @@ impl Watch<'_> {
                         tokio::task::coop::consume_budget().await;
                     }
                 },
+                _ = children.recv() => processes::reap_orphans(group),
                 _ = tails.tick() => self.link.say(Event::Tail(self.transcript.tail())),
                 Some(_stop) = self.link.requests.recv() => {
                     let _ = killpg(group, Signal::SIGTERM);

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use hipfarm_proto::{Case, Isolation};
 
-use super::lesson::{Lesson, Occasion};
+use super::lesson::{Apart, Lesson, Occasion};
 
 const MS: u64 = 1_000_000;
 /// Guesses for a case that has never run.
@@ -20,7 +20,7 @@ const CASES_PER_PROCESS: usize = 2000;
 const FRESH_WORK_NS: u64 = 4000 * MS;
 const FRESH_CASES: usize = 256;
 /// One in this many shared cases runs fresh each time, to catch one that passes only in company.
-const FRESH_ROTATION: usize = 32;
+const FRESH_ROTATION: usize = 100;
 /// A known failure is seen alone again once in this many runs.
 const FAILURE_ROTATION: usize = 8;
 
@@ -61,6 +61,8 @@ pub struct Capacity {
 struct Item {
     index: u32,
     cost_ns: u64,
+    /// It has to start its process.
+    first: bool,
 }
 
 fn rotation(cases: &[Case], lessons: &[Lesson]) -> HashSet<usize> {
@@ -72,7 +74,7 @@ fn rotation(cases: &[Case], lessons: &[Lesson]) -> HashSet<usize> {
 }
 
 fn terms_for(index: usize, case: &Case, lesson: &Lesson, occasion: Occasion, rotated: bool) -> Terms {
-    let mut isolation = case.isolation().max(lesson.needs(occasion));
+    let mut isolation = case.isolation().max(lesson.isolation(occasion));
     if occasion.bundle.is_some() && (rotated || lesson.proven_fresh.is_none()) {
         isolation = isolation.max(Isolation::Fresh);
     }
@@ -110,20 +112,33 @@ pub fn cut(cases: &[Case], lessons: &[Lesson], occasion: Occasion, capacity: Cap
             batch.terms.peers = batch.terms.peers.max(case.peers);
         } else {
             let executable = if shares && !case.is_built_in() { case.group.as_str() } else { "" };
-            pools.entry((terms, executable)).or_default().push(Item { index: index as u32, cost_ns });
+            pools.entry((terms, executable)).or_default().push(Item {
+                index: index as u32,
+                cost_ns,
+                first: lesson.needs(occasion) == Some(Apart::First),
+            });
         }
     }
 
     let cost_of = |items: &[Item]| items.iter().map(|item| item.cost_ns).sum::<u64>();
     let total_ns: u64 = pools.values().map(|items| cost_of(items)).sum();
     let process_ns =
-        (total_ns / (2 * capacity.lanes as u64)).clamp(*PROCESS_WORK_NS.start(), *PROCESS_WORK_NS.end());
+        (total_ns / capacity.lanes as u64).clamp(*PROCESS_WORK_NS.start(), *PROCESS_WORK_NS.end());
     let mut batches: Vec<Batch> = chains.into_values().collect();
     for ((terms, _), mut items) in pools {
         if terms.isolation == Isolation::Shared {
             // In listed order, so that a case's company changes little from run to run.
-            let even_ns = cost_of(&items).div_ceil(cost_of(&items).div_ceil(process_ns));
-            take_batches(&items, terms, CASES_PER_PROCESS, |_| even_ns, &mut batches);
+            for stretch in items.chunk_by(|_, next| !next.first) {
+                let even_ns = cost_of(stretch).div_ceil(cost_of(stretch).div_ceil(process_ns));
+                // The last takes all that is left, so that rounding costs no process.
+                take_batches(
+                    stretch,
+                    terms,
+                    CASES_PER_PROCESS,
+                    |left| if left < even_ns * 3 / 2 { left } else { even_ns },
+                    &mut batches,
+                );
+            }
         } else {
             // Each takes a share of what is left, so that the devices end together.
             let takers = if terms.isolation == Isolation::Fresh { capacity.lanes } else { capacity.devices };
@@ -216,9 +231,10 @@ mod tests {
 
     fn any_case() -> impl Strategy<Value = (Case, Lesson)> {
         let duration = || prop::option::of(0..20_000 * MS);
-        (0..3_u8, 0..4, duration(), duration(), prop::option::of(0..3_i64), any::<bool>()).prop_map(
+        (0..3_u8, 0..4, duration(), duration(), prop::option::of(0..3_i64), 0..9_usize).prop_map(
             |(group, isolation, fresh_ns, shared_ns, proven_fresh, apart)| {
-                let apart = apart.then_some((Isolation::Fresh, 9));
+                let apart =
+                    [Apart::First, Apart::Fresh, Apart::Exclusive].get(apart).map(|apart| (*apart, 9));
                 let lesson = Lesson { fresh_ns, shared_ns, proven_fresh, apart, failed_alone: None };
                 (case(group, Isolation::try_from(isolation).unwrap()), lesson)
             },
@@ -240,9 +256,10 @@ mod tests {
             prop_assert_eq!(planned, (0..cases.len() as u32).collect::<Vec<_>>());
             for batch in &batches {
                 for index in batch.cases.iter().map(|&index| index as usize) {
-                    prop_assert!(batch.terms.isolation >= cases[index].isolation().max(lessons[index].needs(OCCASION)));
+                    prop_assert!(batch.terms.isolation >= cases[index].isolation().max(lessons[index].isolation(OCCASION)));
                     if batch.terms.isolation == Isolation::Shared {
                         prop_assert!(lessons[index].proven_fresh.is_some());
+                        prop_assert!(lessons[index].needs(OCCASION).is_none() || index == batch.cases[0] as usize);
                         prop_assert_eq!(&cases[index].group, &cases[batch.cases[0] as usize].group);
                     }
                 }

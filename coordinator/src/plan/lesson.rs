@@ -3,8 +3,9 @@
 use hipfarm_proto::{Isolation, Purpose, Trial, Verdict};
 use serde::{Deserialize, Serialize};
 
-/// Runs for which a case is kept apart, before it is tried in company again.
-const RUNS_APART: i64 = 20;
+/// A case is kept apart for this many runs, or up to twice as many, before it is tried in company
+/// again. The spread keeps one run from having to try them all.
+const RUNS_APART: i64 = 30;
 /// A duration is rewritten only when it is off by a quarter and by this much.
 const NOTICEABLE_NS: u64 = 2_000_000;
 
@@ -18,10 +19,19 @@ pub struct Lesson {
     pub shared_ns: Option<u64>,
     /// When it was last seen to end well in a process of its own. Until it has, it gets one.
     pub proven_fresh: Option<i64>,
-    /// The isolation that it turned out to need, and until when.
-    pub apart: Option<(Isolation, i64)>,
+    /// What it turned out to need, and until when.
+    pub apart: Option<(Apart, i64)>,
     /// The short digest of the bundle with which it failed alone, if it failed last time.
     pub failed_alone: Option<i64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Apart {
+    /// No case before it in its process. That is as good as a process of its own, and others may follow.
+    First,
+    Fresh,
+    Exclusive,
 }
 
 /// What learning needs to know of an attempt.
@@ -52,8 +62,15 @@ fn update(known: &mut Option<u64>, seen: u64) {
 }
 
 impl Lesson {
-    /// `shares` says whether the suite lets the case share a process.
-    pub fn learn(&mut self, occasion: Occasion, shares: bool, verdict: Verdict, attempts: &[Observation]) {
+    /// `index` is the case's place in the run, and `shares` says whether the suite lets the case share a process.
+    pub fn learn(
+        &mut self,
+        occasion: Occasion,
+        index: usize,
+        shares: bool,
+        verdict: Verdict,
+        attempts: &[Observation],
+    ) {
         let counted = || attempts.iter().filter(|seen| seen.trial.counts());
         for seen in counted().filter(|seen| seen.trial.purpose != Purpose::Replay) {
             match (seen.own_process, seen.predecessors) {
@@ -79,27 +96,35 @@ impl Lesson {
             self.failed_alone = occasion.bundle;
         }
 
-        // The last failure had the least company, since replays narrow it down.
-        let blamed =
-            failures().next_back().filter(|_| matches!(verdict, Verdict::OrderDependent | Verdict::Flaky));
-        let crowded = attempts.iter().any(|seen| seen.trial.voided && seen.neighbours > 0);
-        if (crowded && self.failed_alone.is_none()) || blamed.is_some_and(|seen| seen.neighbours > 0) {
-            self.keep_apart(occasion, Isolation::Exclusive);
-        } else if blamed.is_some() {
-            self.keep_apart(occasion, Isolation::Fresh);
-        }
+        let passed_beside_others =
+            counted().any(|seen| !seen.trial.outcome.is_failure() && seen.neighbours > 0);
+        let failed_beside_others = failures().next_back().is_some_and(|seen| seen.neighbours > 0);
+        let needed = match verdict {
+            _ if self.failed_alone.is_none()
+                && attempts.iter().any(|seen| seen.trial.voided && seen.neighbours > 0) =>
+            {
+                Apart::Exclusive
+            }
+            Verdict::OrderDependent if failed_beside_others && !passed_beside_others => Apart::Exclusive,
+            Verdict::OrderDependent => Apart::First,
+            Verdict::Flaky if failed_beside_others => Apart::Exclusive,
+            Verdict::Flaky => Apart::Fresh,
+            _ => return,
+        };
+        let until = occasion.plan + RUNS_APART + index as i64 % RUNS_APART;
+        self.apart = Some((self.needs(occasion).map_or(needed, |known| known.max(needed)), until));
     }
 
-    pub fn keep_apart(&mut self, occasion: Occasion, isolation: Isolation) {
-        if occasion.bundle.is_some() {
-            self.apart = Some((isolation.max(self.needs(occasion)), occasion.plan + RUNS_APART));
-        }
+    /// What the case has been seen to need lately.
+    pub fn needs(&self, occasion: Occasion) -> Option<Apart> {
+        self.apart.filter(|(_, until)| occasion.plan <= *until).map(|(apart, _)| apart)
     }
 
-    /// The isolation that the case has been seen to need lately.
-    pub fn needs(&self, occasion: Occasion) -> Isolation {
-        self.apart
-            .filter(|(_, until)| occasion.plan <= *until)
-            .map_or(Isolation::Shared, |(isolation, _)| isolation)
+    pub fn isolation(&self, occasion: Occasion) -> Isolation {
+        match self.needs(occasion) {
+            None | Some(Apart::First) => Isolation::Shared,
+            Some(Apart::Fresh) => Isolation::Fresh,
+            Some(Apart::Exclusive) => Isolation::Exclusive,
+        }
     }
 }

@@ -5,7 +5,7 @@ pub mod lesson;
 
 use std::collections::HashMap;
 
-use hipfarm_proto::{Attempt, Case, Outcome, Selection, limits, text};
+use hipfarm_proto::{Attempt, Case, Outcome, Selection, Selector, limits, text};
 use sqlx::PgConnection;
 
 use self::batches::{Batch, Capacity};
@@ -68,18 +68,22 @@ impl Coordinator {
                 request.each.map_or(request.on.clone(), |each| request.on.narrowed(&each.to_string(), name));
             let mut by_peers = HashMap::<u32, Vec<Batch>>::new();
             for batch in batches {
-                if batch.terms.peers <= most_peers {
-                    by_peers.entry(batch.terms.peers).or_default().push(batch.clone());
+                by_peers.entry(batch.terms.peers).or_default().push(batch.clone());
+            }
+            for (peers, batches) in by_peers {
+                let hopeless = self.hopeless(&fleet, &selector, peers);
+                if peers <= most_peers && hopeless.is_none() {
+                    queues.push(NewQueue { selector: selector.clone(), peers, first_position, batches });
                     continue;
                 }
-                for &case in &batch.cases {
-                    let attempt = lacking_peers(&cases[case as usize], batch.terms.peers, most_peers);
+                for case in batches.into_iter().flat_map(|batch| batch.cases) {
+                    let attempt = match hopeless.as_ref().filter(|_| peers <= most_peers) {
+                        Some(why) => Attempt::new(Outcome::NotRun, why),
+                        None => lacking_peers(&cases[case as usize], peers, most_peers),
+                    };
                     unrunnable.push(NewAttempt::without_device(&run, first_position + case, 0, attempt));
                 }
             }
-            let queue =
-                |(peers, batches)| NewQueue { selector: selector.clone(), peers, first_position, batches };
-            queues.extend(by_peers.into_iter().map(queue));
         }
         store::attempts::insert(db, unrunnable).await?;
         match queues.is_empty() {
@@ -88,12 +92,20 @@ impl Coordinator {
         }
     }
 
+    /// Why work would wait for ever, on a farm that no further agent will join.
+    fn hopeless(&self, fleet: &Fleet, selector: &Selector, peers: u32) -> Option<String> {
+        self.only_for.as_ref().and_then(|_| fleet.explain_wait(selector, peers, None))
+    }
+
     /// Has one of the run's devices list the suite, since that may need a GPU runtime.
     pub(crate) async fn queue_listing(&self, db: &mut PgConnection, run: &RunRow) -> Result<()> {
         let fleet: Fleet = self.fleet(&mut *db).await?;
         let selector = &run.request.on;
         if fleet.matching(selector).next().is_none() && !run.request.wait_for_device {
             return self.seal(db, run, Some(fleet.explain_mismatch(selector))).await;
+        }
+        if let Some(why) = self.hopeless(&fleet, selector, 0) {
+            return self.seal(db, run, Some(why)).await;
         }
         let queue = NewQueue {
             selector: selector.clone(),

@@ -25,7 +25,6 @@ pub struct NewAttempt {
     variant_id: i16,
     settles: bool,
     pub(super) late: bool,
-    spoiler: Option<i32>,
     pub(super) attempt: Attempt,
 }
 
@@ -42,10 +41,6 @@ impl NewAttempt {
             variant_id: lease.variant_id,
             settles: made.settles,
             late: lease.sealed,
-            spoiler: made
-                .spoiler
-                .map(|position| position as i32)
-                .filter(|it| (0..lease.planned).contains(it)),
             attempt: made.attempt.unwrap_or_default(),
         }
     }
@@ -62,7 +57,6 @@ impl NewAttempt {
             variant_id: 0,
             settles: true,
             late: false,
-            spoiler: None,
             attempt,
         }
     }
@@ -102,13 +96,12 @@ pub async fn insert(db: &mut PgConnection, mut rows: Vec<NewAttempt>) -> Result<
     rows.iter_mut().for_each(|row| row.attempt.bound());
     let capped = |count: u32| i32::try_from(count).unwrap_or(i32::MAX);
     sqlx::query(
-        "INSERT INTO attempts (run_id, day, position, lease_id, sequence, device_id, variant_id, settles, late, spoiler,
+        "INSERT INTO attempts (run_id, day, position, lease_id, sequence, device_id, variant_id, settles, late,
                                outcome, purpose, duration_ns, own_process, predecessors, neighbours,
                                message, voided, expectation, extras, output)
          SELECT * FROM unnest($1::bigint[], $2::date[], $3::int[], $4::bigint[], $5::int[], $6::int[], $7::smallint[],
-                              $8::bool[], $9::bool[], $10::int[], $11::smallint[], $12::smallint[], $13::bigint[],
-                              $14::bool[], $15::int[], $16::int[], $17::text[], $18::text[], $19::text[], $20::jsonb[],
-                              $21::bytea[])",
+                              $8::bool[], $9::bool[], $10::smallint[], $11::smallint[], $12::bigint[], $13::bool[],
+                              $14::int[], $15::int[], $16::text[], $17::text[], $18::text[], $19::jsonb[], $20::bytea[])",
     )
     .bind(column(&rows, |row| row.run_id))
     .bind(column(&rows, |row| row.day))
@@ -119,7 +112,6 @@ pub async fn insert(db: &mut PgConnection, mut rows: Vec<NewAttempt>) -> Result<
     .bind(column(&rows, |row| row.variant_id))
     .bind(column(&rows, |row| row.settles))
     .bind(column(&rows, |row| row.late))
-    .bind(column(&rows, |row| row.spoiler))
     .bind(column(&rows, |row| row.attempt.outcome() as i16))
     .bind(column(&rows, |row| row.attempt.purpose() as i16))
     .bind(column(&rows, |row| row.attempt.duration_ns.min(LONGEST_NS) as i64))
@@ -145,7 +137,6 @@ pub struct Evidence {
     pub position: i32,
     pub variant_id: i16,
     pub settles: bool,
-    pub spoiler: Option<i32>,
     #[sqlx(try_from = "i32")]
     outcome: Outcome,
     #[sqlx(try_from = "i32")]
@@ -180,7 +171,7 @@ impl Evidence {
 /// All of the run's attempts that came in time, result by result.
 pub fn evidence<'db>(db: &'db mut PgConnection, run: &RunRow) -> BoxStream<'db, sqlx::Result<Evidence>> {
     sqlx::query_as(
-        "SELECT position, variant_id, settles, spoiler, outcome::int, purpose::int, voided IS NOT NULL AS voided,
+        "SELECT position, variant_id, settles, outcome::int, purpose::int, voided IS NOT NULL AS voided,
                 expectation IS NOT NULL AS expected, duration_ns, own_process, predecessors, neighbours,
                 coalesce(extras -> 'notes' <> '[]' OR extras -> 'artifacts' <> '[]', false) AS untidy
          FROM attempts WHERE day = $1 AND run_id = $2 AND NOT late ORDER BY position, lease_id, sequence",

@@ -33,7 +33,11 @@ pub async fn of_case(db: &mut PgConnection, case: &CaseRow, before: i64, runs: i
              FROM runs r JOIN case_lists l ON l.id = r.case_list_id
              WHERE suite_id = $1 AND r.id < $3 AND sealed_at IS NOT NULL AND $2 = ANY(l.case_ids)
              ORDER BY r.id DESC LIMIT $4
-         ) r JOIN verdicts v ON v.run_id = r.id, LATERAL (
+         ) r, LATERAL (
+             -- Appending unpacks each vector once, and not again for every element.
+             SELECT verdicts || ''::bytea AS verdicts, variant_ids || '{0}' AS variant_ids
+             FROM verdicts WHERE run_id = r.id OFFSET 0
+         ) v, LATERAL (
              SELECT array_agg(at ORDER BY at) AS positions, array_agg(get_byte(v.verdicts, at) ORDER BY at) AS verdicts,
                     array_agg(v.variant_ids[at + 1] ORDER BY at) AS variant_ids
              FROM unnest(places) place, generate_series(place - 1, planned - 1, cases) at

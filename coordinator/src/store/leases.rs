@@ -15,7 +15,6 @@ pub struct Locked {
     pub id: i64,
     pub run_id: i64,
     pub day: NaiveDate,
-    pub planned: i32,
     pub sealed: bool,
     pub key_hash: Vec<u8>,
     pub device_id: i32,
@@ -34,7 +33,7 @@ pub async fn lock(db: &mut PgConnection, ids: &[i64]) -> Result<Vec<Locked>> {
         .execute(&mut *db)
         .await?;
     let leases = sqlx::query_as(
-        "SELECT l.*, r.day, r.planned, r.sealed_at IS NOT NULL AS sealed, a.key_hash
+        "SELECT l.*, r.day, r.sealed_at IS NOT NULL AS sealed, a.key_hash
          FROM leases l JOIN runs r ON r.id = l.run_id JOIN agents a ON a.id = l.agent_id
          WHERE l.id = ANY($1) ORDER BY l.id FOR UPDATE OF l",
     );

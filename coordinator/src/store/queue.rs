@@ -89,8 +89,13 @@ macro_rules! select_open_queues {
 }
 
 /// The queues that have batches: the oldest run's first, and of those the ones that need most devices.
-pub async fn open(db: &mut PgConnection) -> Result<Vec<OpenQueue>> {
-    Ok(sqlx::query_as(select_open_queues!("ORDER BY q.run_id, q.peers DESC, q.id")).fetch_all(db).await?)
+pub async fn open(db: &mut PgConnection, only_for: Option<&str>) -> Result<Vec<OpenQueue>> {
+    Ok(sqlx::query_as(select_open_queues!(
+        "AND submitted_by = coalesce($1, submitted_by) ORDER BY q.run_id, q.peers DESC, q.id"
+    ))
+    .bind(only_for)
+    .fetch_all(db)
+    .await?)
 }
 
 /// Some of the run's open queues, if no device is working on it.
@@ -104,7 +109,7 @@ pub async fn stalled(db: &mut PgConnection, run: RunId) -> Result<Vec<OpenQueue>
 #[derive(sqlx::FromRow)]
 pub struct Claimed {
     pub id: i64,
-    pub device_id: i32,
+    pub uuid: String,
     pub positions: Vec<i32>,
     pub isolation: i16,
     pub known_failure: bool,
@@ -130,7 +135,7 @@ pub async fn claim(db: &mut PgConnection, queue: &OpenQueue, seats: &[&Seat]) ->
          INSERT INTO leases (run_id, queue_id, agent_id, device_id, variant_id, rank, positions, isolation, known_failure, chained)
          SELECT $1, $2, agent_id, device_id, variant_id, rank, positions, isolation, known_failure, chained
          FROM (SELECT *, row_number() OVER (ORDER BY rank) AS turn FROM taken) taken JOIN seats USING (turn)
-         RETURNING id, device_id, positions, isolation, known_failure",
+         RETURNING id, (SELECT uuid FROM devices WHERE id = device_id), positions, isolation, known_failure",
     )
     .bind(queue.run_id)
     .bind(queue.id)

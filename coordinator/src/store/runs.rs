@@ -46,7 +46,8 @@ macro_rules! select_runs {
         concat!(
             "SELECT r.*, (SELECT name FROM suites WHERE id = r.suite_id) AS suite,
                     (SELECT count(*) FROM attempts a
-                     WHERE a.day = r.day AND a.run_id = r.id AND late AND outcome IN (2, 3, 4)) AS late_failures ",
+                     WHERE a.day = r.day AND a.run_id = r.id AND late AND outcome IN (2, 3, 4)
+                       AND purpose <> 3 AND voided IS NULL AND expectation IS NULL) AS late_failures ",
             $($rest),+
         )
     };
@@ -137,7 +138,7 @@ pub struct Progress {
 
 macro_rules! progress_of_unsealed {
     () => {
-        "(SELECT id, deadline <= now() AS overdue,
+        "(SELECT id, submitted_by, deadline <= now() AS overdue,
                  NOT EXISTS (SELECT FROM leases WHERE run_id = r.id AND open)
                  AND NOT EXISTS (SELECT FROM queues q WHERE run_id = r.id
                                  AND (SELECT min(rank) FROM batches WHERE queue_id = q.id) IS NOT NULL) AS quiet
@@ -146,10 +147,13 @@ macro_rules! progress_of_unsealed {
 }
 
 /// The runs that are ready to be planned or sealed.
-pub async fn due(db: &PgPool) -> Result<Vec<RunId>> {
-    let ids =
-        sqlx::query_scalar(concat!("SELECT id FROM ", progress_of_unsealed!(), " WHERE overdue OR quiet"));
-    Ok(ids.fetch_all(db).await?.into_iter().map(RunId).collect())
+pub async fn due(db: &PgPool, only_for: Option<&str>) -> Result<Vec<RunId>> {
+    let ids = sqlx::query_scalar(concat!(
+        "SELECT id FROM ",
+        progress_of_unsealed!(),
+        " WHERE (overdue OR quiet) AND submitted_by = coalesce($1, submitted_by)"
+    ));
+    Ok(ids.bind(only_for).fetch_all(db).await?.into_iter().map(RunId).collect())
 }
 
 pub async fn progress(db: &mut PgConnection, id: RunId) -> Result<Progress> {

@@ -63,7 +63,10 @@ struct Open {
 
 impl Open {
     fn new(mut attributes: Attributes, suite: &str, depth: usize) -> Result<Open, Invalid> {
-        let (name, class) = (attributes.take("name"), attributes.take("classname"));
+        // GoogleTest reports a failure outside any test as a case without a name.
+        let name =
+            Some(attributes.take("name")).filter(|name| !name.is_empty()).unwrap_or("(unnamed)".into());
+        let class = attributes.take("classname");
         let group = if class.is_empty() { suite.into() } else { class };
         Case::check_name(&group, &name)?;
         let mut last = Attempt::new(Outcome::Passed, "");
@@ -136,12 +139,12 @@ impl Open {
         if self.last.output.trim_ascii().is_empty() {
             self.last.output.clear();
         }
-        let failed = self.last.outcome() == Outcome::Failed;
         self.tries.push(self.last);
         self.tries.iter_mut().for_each(|attempt| attempt.message = attempt.message.trim().into());
         let mut reported = Reported::new(self.group, self.name, Kind::Test, self.tries);
-        // A stated verdict may refine what the elements say, but not turn a failure into a pass.
-        let refines = |stated: &Verdict| !failed || stated.fails_run(true) || *stated == Verdict::NotRun;
+        // A stated verdict may refine what the elements say, but not make a failure harmless.
+        let failed = reported.verdict.fails_run(false);
+        let refines = |stated: &Verdict| !failed || stated.fails_run(false) || *stated == Verdict::NotRun;
         reported.verdict = self.stated.filter(refines).unwrap_or(reported.verdict);
         reported
     }
@@ -169,6 +172,12 @@ impl Document {
             }
             ("testcase", None) => self.case = Some(Open::new(attributes, &suite, self.suites.len())?),
             ("testcase", Some(_)) => return Err(Invalid("a <testcase> is inside another".into())),
+            // Leaving out a suite's own failure would make its file green.
+            ("error" | "failure", None) => {
+                let mut case = Open::new(Attributes(HashMap::new()), &suite, self.suites.len())?;
+                case.child(&tag, attributes);
+                self.case = Some(case);
+            }
             (_, Some(case)) => case.child(&tag, attributes),
             (_, None) => {}
         }
@@ -186,7 +195,9 @@ impl Document {
 
     /// Text directly in a `<testcase>` is only indentation.
     fn text(&mut self, text: &str) {
-        if let Some(case) = self.case.as_mut().filter(|case| self.suites.len() > case.depth + 1) {
+        if let Some(case) =
+            self.case.as_mut().filter(|case| self.suites.len() > case.depth + 1 || case.explaining.is_some())
+        {
             case.text(text);
         }
     }
@@ -285,6 +296,27 @@ mod tests {
         );
         assert_eq!(results[1].attempts[0].output, b"a < b");
         assert_eq!(results[2].attempts[0].message, "boom & <bust>");
+    }
+
+    #[test]
+    fn no_failure_is_lost() {
+        let stated = |verdict| {
+            format!(r#"<properties><property name="hipfarm.verdict" value="{verdict}"/></properties>"#)
+        };
+        let contents = [
+            "<error>the tear-down failed</error>".into(),
+            r#"<testcase name=""><failure/></testcase>"#.into(),
+            format!(r#"<testcase name="a">{}<failure/></testcase>"#, stated("order_dependent")),
+            format!(r#"<testcase name="a">{}<flakyFailure/></testcase>"#, stated("passed")),
+        ];
+        for content in contents {
+            assert!(
+                all(format!("<testsuite>{content}</testsuite>").as_bytes()).unwrap()[0]
+                    .verdict
+                    .fails_run(false),
+                "{content}"
+            );
+        }
     }
 
     #[test]

@@ -54,7 +54,8 @@ pub async fn list(suite: &Suite, path: &str) -> Result<Vec<Case>> {
 
 async fn list_version_3(suite: &Suite, path: &str) -> Result<Vec<Listed>> {
     let expected = "a list of cases";
-    let program = suite.executable(path, &["--list-tests", "--reporter", "xml", "--order", "decl"]);
+    let program =
+        suite.executable(path, &[&["--list-tests", "--reporter", "xml"], super::order(suite)].concat());
     let answer = suite.ask(&program).await?.succeeded(expected)?;
     let text = answer.text();
     let document = text.find("<MatchingTests").map_or("", |start| &text[start..]);

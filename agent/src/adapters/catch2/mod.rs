@@ -28,14 +28,22 @@ fn escape(name: &str) -> String {
     escaped
 }
 
+/// Newer versions shuffle by default, and a replay needs the same order as the listing and the run.
+fn order(suite: &Suite) -> &'static [&'static str] {
+    if suite.config.args.iter().any(|argument| argument.starts_with("--order")) {
+        &[]
+    } else {
+        &["--order", "decl"]
+    }
+}
+
 pub fn launch(suite: &Suite, how: &Catch2, cases: &[Case]) -> Launch {
     let (names, count) = join_fitting(cases.iter().map(|case| escape(&case.name)), ",");
     let mut program = suite.executable(&how.path, &[&names]);
     if count == 1 && !how.ambiguous {
         return Launch { program, reader: Box::new(console::Console::default()), cases: 1 };
     }
-    // Newer versions shuffle by default, and a replay needs the same order.
-    program.arguments.extend(["--order".into(), "decl".into()]);
+    program.arguments.extend(order(suite).iter().map(ToString::to_string));
     program.farm_arguments = vec!["--reporter".into(), "xml".into()];
     let reader: Box<dyn Reader> = Box::new(xml::Xml::default());
     Launch { program, reader, cases: count }
