@@ -36,7 +36,8 @@ static double median_wait(unsigned flags) {
     check(cudaEventDestroy(event));
   }
   qsort(waits + WARM_UPS, SAMPLES, sizeof *waits, ascending);
-  return (double)waits[WARM_UPS + SAMPLES / 2] / 1e9;
+  const long long median = waits[WARM_UPS + SAMPLES / 2];
+  return (double)median / 1e9;
 }
 
 int main(void) {

@@ -4,7 +4,9 @@ use crate::harness::prelude::*;
 #[case("Performance_hipEventSynchronize", benchmark)]
 fn synchronize(gpu: &Gpu) -> Checked {
     let stream = gpu.null_stream();
-    for (name, flags) in [("Default event", EventFlags::DEFAULT), ("Blocking sync event", EventFlags::BLOCKING_SYNC)] {
+    for (name, flags) in
+        [("Default event", EventFlags::DEFAULT), ("Blocking sync event", EventFlags::BLOCKING_SYNC)]
+    {
         gpu.measure(name, || {
             let event = gpu.event(flags)?;
             event.record(&stream)?;

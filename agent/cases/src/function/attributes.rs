@@ -24,7 +24,10 @@ fn basic(gpu: &Gpu) -> Checked {
     field("binaryVersion", &|attributes| {
         if gpu.platform() == Platform::Nvidia {
             let major = gpu.attribute(Attribute::ComputeCapabilityMajor)?;
-            check_eq!(attributes.binaryVersion, 10 * major + gpu.attribute(Attribute::ComputeCapabilityMinor)?);
+            check_eq!(
+                attributes.binaryVersion,
+                10 * major + gpu.attribute(Attribute::ComputeCapabilityMinor)?
+            );
         }
         check!(attributes.binaryVersion, 1..);
         Ok(())
@@ -58,7 +61,11 @@ fn basic(gpu: &Gpu) -> Checked {
 }
 
 const WRONG_ERROR: Catches = Catches(
-    Fault::Lie { call: Call::hipFuncGetAttributes, real: Status::INVALID_DEVICE_FUNCTION, told: Status::INVALID_VALUE },
+    Fault::Lie {
+        call: Call::hipFuncGetAttributes,
+        real: Status::INVALID_DEVICE_FUNCTION,
+        told: Status::INVALID_VALUE,
+    },
     "hipFuncGetAttributes returned hipErrorInvalidValue, expected hipErrorInvalidDeviceFunction",
 );
 
@@ -71,7 +78,10 @@ fn null_arguments(gpu: &Gpu) -> Checked {
     });
     gpu.section("func == nullptr", || {
         let mut attributes = gpu.function_attributes(&EMPTY)?;
-        expect_status!(gpu.get_function_attributes(Some(&mut attributes), None)?, Status::INVALID_DEVICE_FUNCTION);
+        expect_status!(
+            gpu.get_function_attributes(Some(&mut attributes), None)?,
+            Status::INVALID_DEVICE_FUNCTION
+        );
         Ok(())
     });
     Ok(())

@@ -32,7 +32,10 @@ fn extended_launch(gpu: &Gpu) -> Checked {
     });
     gpu.section("testMixData run", || {
         let sum = gpu.buffer::<f64>(1)?;
-        stream.launch_extended(Launch::of(&SUM_MIXED, &[&10_i8, &2_i16, &1_i32, &3.0_f64, &4_i16, &10_i32, &sum]))?;
+        stream.launch_extended(Launch::of(
+            &SUM_MIXED,
+            &[&10_i8, &2_i16, &1_i32, &3.0_f64, &4_i16, &10_i32, &sum],
+        ))?;
         let sum = sum.download()?[0];
         check_eq!(sum, 30.0);
         Ok(())

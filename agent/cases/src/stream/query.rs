@@ -5,8 +5,10 @@ const NEVER_READY: Catches = Catches(
     "hipStreamQuery returned hipErrorNotReady, expected hipSuccess",
 );
 const READY_TOO_SOON: &str = "hipStreamQuery returned hipSuccess, expected hipErrorNotReady";
-const ALWAYS_READY: Catches =
-    Catches(Fault::Lie { call: Call::hipStreamQuery, real: Status::NOT_READY, told: Status::SUCCESS }, READY_TOO_SOON);
+const ALWAYS_READY: Catches = Catches(
+    Fault::Lie { call: Call::hipStreamQuery, real: Status::NOT_READY, told: Status::SUCCESS },
+    READY_TOO_SOON,
+);
 
 fn on_both_streams(gpu: &Gpu, body: impl Fn(hipfarm_hip::Stream) -> Checked) -> Checked {
     gpu.section("Null Stream", || body(gpu.null_stream()));

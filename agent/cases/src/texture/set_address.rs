@@ -67,7 +67,10 @@ fn null_reference(gpu: &Gpu) -> Checked {
         Platform::Nvidia => Status::INVALID_RESOURCE_HANDLE,
     };
     with_texture(gpu, |_, buffer| {
-        expect_status!(gpu.null_texture_reference().set_address(Some(&mut 0), &buffer, buffer.bytes()), refusal);
+        expect_status!(
+            gpu.null_texture_reference().set_address(Some(&mut 0), &buffer, buffer.bytes()),
+            refusal
+        );
         Ok(())
     })
 }
