@@ -11,9 +11,12 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut builder = tonic_prost_build::configure()
         .bytes(".hipfarm.v1.Chunk.data")
         .boxed(".hipfarm.v1.Case.launch.command")
-        .boxed(".hipfarm.v1.Case.chain")
-        .type_attribute("Artifact", "#[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]");
-    for word in ["Kind", "Isolation", "Outcome", "Purpose", "Backend"] {
+        .boxed(".hipfarm.v1.Case.chain");
+    for document in ["Artifact", "Company", "Evidence", "GpuProcess", "Telemetry"] {
+        builder = builder
+            .type_attribute(document, "#[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]");
+    }
+    for word in ["Kind", "Isolation", "Outcome", "Purpose", "Backend", "Probe"] {
         builder = builder.type_attribute(word, WORD);
     }
     for envelope in ["Record.entry", "WorkerRequest.request", "WorkerEvent.event"] {

@@ -2,19 +2,21 @@
 
 use std::collections::HashMap;
 use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use futures::{StreamExt, TryStreamExt};
+use hipfarm_agent::Farm;
 use hipfarm_proto::api::{BundleReceipt, CaseResult, Page, Problem, Run};
 use hipfarm_proto::bundle::Bundle;
-use hipfarm_proto::{Digest, Invalid, RunId, require, text};
-use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
+use hipfarm_proto::{Digest, Invalid, RunId, text};
+use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use serde::de::DeserializeOwned;
 use tokio::io::AsyncBufReadExt;
 use tokio_util::io::StreamReader;
 
-use crate::farm;
+use crate::address::Address;
 
 /// How long a run is waited for while the farm does not answer.
 const OUTAGE: Duration = Duration::from_secs(120);
@@ -22,48 +24,46 @@ const OUTAGE: Duration = Duration::from_secs(120);
 const SILENCE: Duration = Duration::from_secs(45);
 const UPLOADS_AT_ONCE: usize = 8;
 
-/// Where the farm is. Without either variable, it is the one that `hipfarm up` runs by default.
-#[derive(Clone, clap::Args)]
-#[command(about = None, long_about = None, next_help_heading = "Farm")]
-pub struct Address {
-    /// The farm's URL. Its token is read from HIPFARM_TOKEN
-    #[arg(long, env = "HIPFARM_URL")]
-    url: Option<String>,
-}
+/// How often a request waits out a rate limit.
+const WAITS: usize = 10;
 
 impl Address {
-    /// The URL and the token.
-    pub fn resolve(&self) -> Result<(String, String), Invalid> {
-        let Some(url) = self.url.as_deref().map(str::trim).filter(|url| !url.is_empty()) else {
-            let advice = "no farm is named: set HIPFARM_URL and HIPFARM_TOKEN, start `hipfarm up`, or use `run --local`";
-            return farm::read_client_env(&farm::default_data()).ok_or(Invalid(advice.into()));
-        };
-        let is_web = Url::parse(url).is_ok_and(|url| ["http", "https"].contains(&url.scheme()));
-        require!(is_web, "the farm's URL {url:?} does not start with http:// or https://");
-        let token = std::env::var("HIPFARM_TOKEN").map_err(|_| Invalid("HIPFARM_TOKEN is not set".into()))?;
-        Ok((url.trim_end_matches('/').into(), token.trim().into()))
-    }
-
     pub fn client(&self) -> Result<Client> {
-        let (url, token) = self.resolve()?;
-        Client::new(url, token)
+        Client::new(self.resolve()?)
     }
+}
+
+/// For a name in a route.
+pub fn segment(name: &str) -> impl std::fmt::Display {
+    percent_encoding::utf8_percent_encode(name, percent_encoding::NON_ALPHANUMERIC)
 }
 
 pub struct Client {
     http: reqwest::Client,
-    url: String,
-    token: String,
+    farm: Farm,
+    /// The coordinator that last answered.
+    current: AtomicUsize,
 }
 
 impl Client {
-    pub fn new(url: String, token: String) -> Result<Client> {
+    pub fn new(farm: Farm) -> Result<Client> {
         let mut http = reqwest::Client::builder().connect_timeout(Duration::from_secs(10));
-        if !url.starts_with("https:") {
+        if let Some(pem) = &farm.authority {
+            http = http.tls_certs_only(reqwest::Certificate::from_pem_bundle(pem)?);
+        }
+        if !farm.urls.iter().any(|url| url.starts_with("https:")) {
             // Loading the system's certificates takes longer than a small run, and a proxy would see the token.
             http = http.tls_certs_only([]).no_proxy();
         }
-        Ok(Client { http: http.build()?, url, token })
+        Ok(Client { http: http.build()?, farm, current: AtomicUsize::new(0) })
+    }
+
+    fn url(&self) -> &str {
+        &self.farm.urls[self.current.load(Ordering::Relaxed) % self.farm.urls.len()]
+    }
+
+    fn fail_over(&self) {
+        self.current.fetch_add(1, Ordering::Relaxed);
     }
 
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
@@ -72,26 +72,57 @@ impl Client {
 
     /// A request that takes as long as its content does.
     pub fn transfer(&self, method: Method, path: &str) -> RequestBuilder {
-        self.http.request(method, format!("{}/api/v1/{path}", self.url)).bearer_auth(&self.token)
+        self.http.request(method, format!("{}/api/v1/{path}", self.url())).bearer_auth(&self.farm.token)
+    }
+
+    /// Tries each coordinator in turn, where sending the request again can do no harm.
+    async fn execute(&self, mut request: reqwest::Request) -> Result<Response> {
+        let is_repeatable =
+            request.method() != Method::POST || request.headers().contains_key("idempotency-key");
+        let (mut untried, mut waits) = (self.farm.urls.len() - 1, 0);
+        loop {
+            let (copy, tried) = (request.try_clone(), self.url());
+            let answer = self.http.execute(request).await;
+            let (is_down, is_busy) = match &answer {
+                Ok(it) => (
+                    it.status().is_server_error() && is_repeatable,
+                    it.status() == StatusCode::TOO_MANY_REQUESTS,
+                ),
+                Err(error) => (error.is_connect() || is_repeatable, false),
+            };
+            let Some(copy) = copy.filter(|_| (is_down && untried > 0) || (is_busy && waits < WAITS)) else {
+                return answer.map_err(|error| {
+                    anyhow!("can't reach the farm at {tried}: {}", anyhow!(error).root_cause())
+                });
+            };
+            request = copy;
+            if is_busy {
+                waits += 1;
+                tokio::time::sleep(Duration::from_secs(1)).await;
+            } else {
+                untried -= 1;
+                self.fail_over();
+                let route = request.url().as_str().split_once("/api/v1/").map_or("", |(_, route)| route);
+                *request.url_mut() = format!("{}/api/v1/{route}", self.url()).parse()?;
+            }
+        }
     }
 
     /// A refusal that the user has to correct comes back as [`Invalid`].
     pub async fn send(&self, request: RequestBuilder) -> Result<Response> {
-        let unreachable = |error: reqwest::Error| {
-            anyhow!("can't reach the farm at {}: {}", self.url, anyhow!(error).root_cause())
-        };
-        let response = request.send().await.map_err(unreachable)?;
+        let response = self.execute(request.build().context("the token is malformed")?).await?;
         let status = response.status();
         if status.is_success() {
             return Ok(response);
         }
         match response.json::<Problem>().await {
-            Err(_) => Err(anyhow!("{} answered {status}; is it a hipfarm coordinator?", self.url)),
+            Err(_) => Err(anyhow!("{} answered {status}; is it a hipfarm coordinator?", self.url())),
             Ok(problem)
                 if status.is_server_error()
-                    || [StatusCode::UNAUTHORIZED, StatusCode::FORBIDDEN].contains(&status) =>
+                    || [StatusCode::UNAUTHORIZED, StatusCode::FORBIDDEN, StatusCode::TOO_MANY_REQUESTS]
+                        .contains(&status) =>
             {
-                Err(anyhow!("the farm at {} says: {}", self.url, problem.detail))
+                Err(anyhow!("the farm at {} says: {}", self.url(), problem.detail))
             }
             Ok(problem) => Err(Invalid(problem.detail).into()),
         }
@@ -102,7 +133,20 @@ impl Client {
             .await?
             .json()
             .await
-            .with_context(|| format!("can't read the answer of {}", self.url))
+            .with_context(|| format!("can't read the answer of {}", self.url()))
+    }
+
+    /// Every item of a list.
+    pub async fn all<T: DeserializeOwned>(&self, path: &str) -> Result<Vec<T>> {
+        let (mut items, mut cursor) = (Vec::new(), None);
+        loop {
+            let request =
+                self.request(Method::GET, path).query(&[("limit", Some("1000".into())), ("cursor", cursor)]);
+            let page: Page<T> = self.json(request).await?;
+            items.extend(page.items);
+            let Some(next) = page.next_cursor else { return Ok(items) };
+            cursor = Some(next);
+        }
     }
 
     /// Sends the files that the farm lacks, and returns the bundle's digest.
@@ -154,7 +198,7 @@ impl Client {
                         }
                     }
                 }
-                Err(anyhow!("the farm at {} closed the stream", self.url))
+                Err(anyhow!("the farm at {} closed the stream", self.url()))
             };
             match listen.await {
                 Ok(run) => return Ok(run),
@@ -162,6 +206,7 @@ impl Client {
                     ensure!(heard.elapsed() < OUTAGE && !error.is::<Invalid>(), "lost run {id}: {error}")
                 }
             }
+            self.fail_over();
             tokio::time::sleep(Duration::from_millis(500)).await;
         }
     }

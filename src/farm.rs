@@ -1,29 +1,23 @@
 //! Puts the farm's parts together in this process.
 
 use std::fs::{DirBuilder, File, TryLockError};
-use std::net::{Ipv4Addr, SocketAddr};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use axum::serve::ListenerExt;
-use hipfarm_agent::{Agent, Inherit};
-use hipfarm_coordinator::{Blobs, BuiltIn, Coordinator, PgConnectOptions};
-use hipfarm_proto::api::TokenRequest;
-use hipfarm_proto::suite::BUILT_IN_SUITES;
+use hipfarm_agent::{Account, Agent, Inherit, Settings};
+use hipfarm_coordinator::{FARM, PgConnectOptions};
+use hipfarm_proto::suite::parse_duration;
 use hipfarm_proto::{Invalid, Role, limits};
-use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use crate::postgres::Postgres;
+use crate::server::{DRAIN_TIME, Server, ServerOptions};
 
 pub const CLIENT_ENV: &str = "client.env";
-/// How long requests get to finish when a server stops.
-const DRAIN_TIME: Duration = Duration::from_secs(5);
 
 pub fn default_data() -> PathBuf {
     let base = std::env::var_os("XDG_DATA_HOME").filter(|base| !base.is_empty()).map(PathBuf::from);
@@ -99,88 +93,44 @@ pub struct AgentOptions {
     /// Pass this environment variable on to the cases too
     #[arg(long, value_name = "NAME")]
     keep_env: Vec<String>,
+    /// The most that results may take on disk while the farm is out of reach
+    #[arg(long, value_name = "MIB", default_value_t = 1 << 10, value_parser = clap::value_parser!(u64).range(1..))]
+    spool_size: u64,
+    /// Who runs the cases when this is started as root [default: hipfarm-case, or else nobody]
+    #[arg(long, value_name = "NAME", env = "HIPFARM_CASE_USER")]
+    case_user: Option<String>,
+    /// Where suites are unpacked and run [default: --data, or /var/tmp for another user's cases]
+    #[arg(long, value_name = "DIR", env = "HIPFARM_SCRATCH")]
+    scratch: Option<PathBuf>,
+    /// How long running cases get to end after SIGTERM
+    #[arg(long, value_name = "TIME", env = "HIPFARM_DRAIN_TIME", default_value = "20s", value_parser = parse_duration)]
+    drain_time: Duration,
+    /// A shell command to run when the farm quarantines one of this host's devices
+    #[arg(long, value_name = "COMMAND")]
+    recovery_command: Option<String>,
 }
 
 impl AgentOptions {
-    pub async fn discover(&self, data: &Data, inherit: Option<Inherit>) -> Result<Agent> {
-        let settings = hipfarm_agent::Settings {
+    pub fn account(&self) -> Result<Option<Account>, Invalid> {
+        Account::choose(self.case_user.as_deref()).map_err(|error| Invalid(error.to_string()))
+    }
+
+    pub async fn discover(&self, data: &Data, adjust: impl FnOnce(&mut Settings)) -> Result<Agent> {
+        let mut settings = Settings {
             data: data.private("agent")?,
             simulate: self.simulate.map(usize::from),
             workers_per_device: self.workers_per_device,
             cache_bytes: self.cache_size.saturating_mul(1 << 20),
-            inherit: inherit.unwrap_or_else(|| Inherit::Usual(self.keep_env.clone())),
+            spool_bytes: self.spool_size.saturating_mul(1 << 20),
+            inherit: Inherit::Usual(self.keep_env.clone()),
+            account: self.account()?,
+            trusts_uploads: false,
+            scratch: self.scratch.clone(),
+            recovery_command: self.recovery_command.clone(),
+            drain_time: self.drain_time,
         };
+        adjust(&mut settings);
         Agent::discover(settings).await
-    }
-}
-
-#[derive(Clone, clap::Args)]
-#[command(about = None, long_about = None, next_help_heading = "Coordinator")]
-pub struct ServerOptions {
-    /// Where to serve pages, REST and gRPC. Port 0 picks a free one
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080")]
-    listen: String,
-    /// The URL by which users reach the farm, if a proxy stands in front of it
-    #[arg(long, value_name = "URL", env = "HIPFARM_PUBLIC_URL")]
-    public_url: Option<String>,
-    /// Where suites and artifacts are stored: a folder, or s3://BUCKET/PREFIX [default: blobs in --data]
-    #[arg(long, value_name = "PLACE", env = "HIPFARM_BLOBS")]
-    blobs: Option<String>,
-}
-
-/// A coordinator that is listening.
-pub struct Server {
-    pub coordinator: Arc<Coordinator>,
-    /// How this machine reaches it.
-    pub url: String,
-    serving: JoinHandle<std::io::Result<()>>,
-}
-
-impl Server {
-    pub async fn start(
-        options: &ServerOptions,
-        data: &Data,
-        database: PgConnectOptions,
-        only_for: Option<String>,
-    ) -> Result<Server> {
-        let listener = TcpListener::bind(&options.listen).await;
-        let listener = listener
-            .with_context(|| format!("can't listen on {}; choose another --listen", options.listen))?;
-        let blobs = match &options.blobs {
-            Some(place) => Blobs::open(place)?,
-            None => Blobs::open(&data.private("blobs")?.to_string_lossy())?,
-        };
-        let suites = BUILT_IN_SUITES.map(|suite| (suite, hipfarm_agent::catalogue(suite))).into();
-        let built_in = BuiltIn { digest: hipfarm_agent::CATALOGUE_DIGEST.into(), suites };
-        let coordinator =
-            Coordinator::start(hipfarm_coordinator::Settings { database, blobs, built_in, only_for }).await?;
-
-        let address = listener.local_addr()?;
-        let reachable = if address.ip().is_unspecified() {
-            SocketAddr::from((Ipv4Addr::LOCALHOST, address.port()))
-        } else {
-            address
-        };
-        let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-        let serve =
-            axum::serve(listener, hipfarm_web::router(coordinator.clone(), options.public_url.as_deref()));
-        let serving = tokio::spawn(
-            serve.with_graceful_shutdown(coordinator.stopping.clone().cancelled_owned()).into_future(),
-        );
-        Ok(Server { coordinator, url: format!("http://{reachable}"), serving })
-    }
-
-    pub async fn token(&self, name: &str, role: Role, expires: Option<&str>) -> Result<String> {
-        Ok(self
-            .coordinator
-            .access
-            .create_token(&TokenRequest { name: name.into(), role, expires: expires.map(Into::into) })
-            .await?)
-    }
-
-    pub async fn stop(self) {
-        self.coordinator.stopping.cancel();
-        let _ = tokio::time::timeout(DRAIN_TIME, self.serving).await;
     }
 }
 
@@ -219,26 +169,39 @@ impl LocalFarm {
         // Scripts take this file for a sign that the farm is ready.
         let _ = std::fs::remove_file(folder.join(CLIENT_ENV));
         let is_for_one_run = options.is_none();
-        let agent = agent.discover(data, is_for_one_run.then_some(Inherit::Everything)).await?;
+        let for_one_run = |settings: &mut Settings| {
+            if is_for_one_run {
+                (settings.inherit, settings.drain_time) = (Inherit::Everything, Duration::ZERO);
+            }
+        };
+        let (cases_user, agent) =
+            (agent.account()?.map(|account| account.user), agent.discover(data, for_one_run).await?);
         let (database, postgres) = match database_url()? {
             Some(database) => (database, None),
-            None => Postgres::start(&folder).await.map(|postgres| (postgres.options(), Some(postgres)))?,
+            None => Postgres::start(&folder, cases_user)
+                .await
+                .map(|postgres| (postgres.options(), Some(postgres)))?,
         };
         let name = format!("local-{}", agent.short_name());
-        let private = ServerOptions { listen: "127.0.0.1:0".into(), public_url: None, blobs: None };
-        let server =
-            Server::start(options.unwrap_or(&private), data, database, is_for_one_run.then(|| name.clone()))
-                .await?;
+        let private = ServerOptions::private();
+        let server = Server::start(
+            options.unwrap_or(&private),
+            data,
+            database,
+            is_for_one_run.then(|| name.clone()),
+            true,
+        )
+        .await?;
 
         // An earlier farm on this folder may have been killed.
         server.coordinator.cancel_runs_of(&name, "the end of its farm").await?;
-        let _ = server.coordinator.access.revoke(&name).await;
+        let _ = server.coordinator.access.revoke(FARM, &name).await;
 
-        let (url, token) = (server.url.clone(), server.token(&name, Role::Agent, None).await?);
+        let address = server.address(&name, Role::Agent).await?;
         let (devices, joined, stop_agent) =
             (agent.devices().to_vec(), CancellationToken::new(), CancellationToken::new());
         let signals = (joined.clone(), stop_agent.clone());
-        let mut agent = tokio::spawn(async move { agent.run(&url, &token, signals.0, signals.1).await });
+        let mut agent = tokio::spawn(async move { agent.run(&address, signals.0, signals.1).await });
         if let Some(ended) = joined.run_until_cancelled(&mut agent).await {
             return Err(ended?.err().context("the agent stopped at once")?);
         }
@@ -250,7 +213,8 @@ impl LocalFarm {
         if !self.agent.is_finished() {
             let _ = self.agent.await;
         }
-        let _ = tokio::time::timeout(DRAIN_TIME, self.server.coordinator.access.revoke(&self.name)).await;
+        let _ =
+            tokio::time::timeout(DRAIN_TIME, self.server.coordinator.access.revoke(FARM, &self.name)).await;
         self.server.stop().await;
         drop(self.postgres);
     }

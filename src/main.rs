@@ -1,11 +1,14 @@
 //! The `hipfarm` command: its arguments, and the wiring of the farm's parts.
 
+mod address;
 mod client;
 mod commands;
 mod exit;
 mod farm;
+mod listener;
 mod postgres;
 mod report;
+mod server;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
@@ -13,7 +16,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
-use crate::commands::{cases, exec, import, init, register, run, serve, token};
+use crate::commands::{cases, devices, exec, import, init, register, run, serve, token};
 use crate::exit::{Exit, Failure};
 
 /// A distributed GPU test farm.
@@ -30,7 +33,7 @@ enum Command {
     #[command(after_help = exit::HELP)]
     Run(Box<run::Arguments>),
     /// Start a whole farm on this machine: database, coordinator, dashboard and agent
-    Up(serve::Up),
+    Up(Box<serve::Up>),
     /// Start a coordinator with its dashboard, on DATABASE_URL
     Server(serve::Server),
     /// Offer this host's GPUs to a farm
@@ -45,6 +48,8 @@ enum Command {
     Register(register::Arguments),
     /// Store JUnit XML or Google Benchmark JSON as a finished run
     Import(import::Arguments),
+    /// List the fleet, and drain, quarantine or restore devices
+    Devices(devices::Arguments),
     /// Create, list and revoke tokens
     Token(token::Arguments),
 }
@@ -54,13 +59,14 @@ impl Command {
         match self {
             Command::Run(arguments) => return run::execute(*arguments).await,
             Command::Exec(arguments) => return exec::execute(arguments),
-            Command::Up(arguments) => serve::up(arguments).await,
+            Command::Up(arguments) => serve::up(*arguments).await,
             Command::Server(arguments) => serve::server(arguments).await,
             Command::Agent(arguments) => serve::agent(arguments).await,
             Command::Cases(arguments) => cases::execute(arguments).await,
             Command::Init(arguments) => init::execute(arguments),
             Command::Register(arguments) => register::execute(arguments).await,
             Command::Import(arguments) => import::execute(arguments).await,
+            Command::Devices(arguments) => devices::execute(arguments).await,
             Command::Token(arguments) => token::execute(arguments).await,
         }
         .map(|()| Exit::Passed)
@@ -101,7 +107,9 @@ impl Command {
 fn main() -> ExitCode {
     // Agents start a worker for many a case, so it skips all the set-up below.
     let ended = match std::env::args_os().nth(1).is_some_and(|word| word == "worker") {
-        true => hipfarm_agent::worker_main().map(|()| Exit::Passed).map_err(Failure::usage),
+        true => hipfarm_agent::worker_main(std::env::args_os().skip(2))
+            .map(|()| Exit::Passed)
+            .map_err(Failure::usage),
         false => Arguments::parse().command.start(),
     };
     ExitCode::from(ended.unwrap_or_else(Failure::print) as u8)

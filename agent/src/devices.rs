@@ -12,6 +12,7 @@ use hipfarm_proto::{Backend, Device, limits};
 use crate::Settings;
 use crate::environment::MASKS;
 use crate::worker::Worker;
+use crate::workplace::Workplace;
 
 /// Listing devices can hang in the driver, so it happens in a child, with this deadline.
 const DISCOVERY_TIME: Duration = Duration::from_secs(60);
@@ -23,12 +24,12 @@ pub struct Devices {
     inherited: Vec<(&'static str, String)>,
 }
 
-pub async fn discover(settings: &Settings, host: &str, agent: &str) -> Result<Devices> {
+pub async fn discover(settings: &Settings, place: &Workplace, host: &str, agent: &str) -> Result<Devices> {
     let inherited: Vec<_> =
         MASKS.iter().filter_map(|&name| Some((name, std::env::var(name).ok()?))).collect();
     let mut all = match settings.simulate {
         Some(count) => simulated(count, agent)?,
-        None => real(settings, &inherited).await?,
+        None => real(place, &inherited).await?,
     };
     // A GPU sets up about five contexts a second, so more than eight processes would only queue.
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
@@ -52,18 +53,24 @@ fn simulated(count: usize, agent: &str) -> Result<Vec<Device>> {
     Ok((0..count).map(|index| Device { uuid: format!("SIM-{agent}-{index}"), ..model.clone() }).collect())
 }
 
-async fn real(settings: &Settings, masks: &[(&'static str, String)]) -> Result<Vec<Device>> {
-    let mut environment = settings.inherit.variables();
-    environment.extend(masks.iter().map(|(name, value)| (name.into(), value.into())));
-    let mut worker = Worker::spawn(&environment)?;
-    worker.send(Request::Discover(Discover {})).await;
-    let answer = tokio::time::timeout(DISCOVERY_TIME, worker.event()).await;
+async fn real(place: &Workplace, masks: &[(&'static str, String)]) -> Result<Vec<Device>> {
+    let mut worker =
+        Worker::spawn(place, &Vec::from_iter(masks.iter().map(|(name, value)| (name.into(), value.into()))))?;
+    let answer = worker.ask(Request::Discover(Discover {}), DISCOVERY_TIME).await;
     let Some(Event::Discovered(Discovered { devices, absences })) =
         answer.context("listing the GPUs hung in the driver")?
     else {
-        bail!("listing the GPUs failed: the worker {}", worker.end().await.describe());
+        let remains = worker.end().await;
+        bail!(
+            "listing the GPUs failed: the worker {}. {}",
+            remains.describe(),
+            String::from_utf8_lossy(&remains.output.end()).trim()
+        );
     };
     let masked: String = masks.iter().map(|(name, value)| format!("\n  {name} is {value:?}")).collect();
+    let user =
+        place.account.as_ref().map(|it| format!("\n  cases run as the user {}; see --case-user", it.name));
+    let masked = masked + &user.unwrap_or_default();
     ensure!(
         !devices.is_empty(),
         "no GPU was found:\n  {}{masked}\nTo try the farm without one, add --simulate 2.",

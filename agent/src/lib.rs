@@ -3,14 +3,17 @@
 //! `uplink` talks to the coordinator, `work` decides what runs when, and `worker` is the child's
 //! side, the only part that loads a GPU runtime or starts a suite's programs.
 
+mod account;
 mod adapters;
 mod bundle;
 mod devices;
 mod environment;
 mod processes;
+mod telemetry;
 mod uplink;
 mod work;
 mod worker;
+mod workplace;
 
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
@@ -21,6 +24,7 @@ use anyhow::{Context, Result, bail};
 use hipfarm_proto::{Device, Digest};
 use tokio_util::sync::CancellationToken;
 
+pub use account::Account;
 pub use adapters::{list_folder, recognise};
 pub use bundle::{pack, read_config};
 pub use environment::Inherit;
@@ -36,7 +40,29 @@ pub struct Settings {
     pub simulate: Option<usize>,
     pub workers_per_device: Option<u32>,
     pub cache_bytes: u64,
+    pub spool_bytes: u64,
     pub inherit: Inherit,
+    /// None runs the cases as the agent's own user.
+    pub account: Option<Account>,
+    /// Runs uploaded suites from any farm, even as the agent's own user.
+    pub trusts_uploads: bool,
+    /// Where to make the folder that cases run in.
+    pub scratch: Option<PathBuf>,
+    /// A line for `sh`, run when the farm quarantines a device.
+    pub recovery_command: Option<String>,
+    /// How long running cases get to end when the agent is stopped.
+    pub drain_time: Duration,
+}
+
+/// How to reach a farm.
+#[derive(Clone)]
+pub struct Farm {
+    /// Its coordinators, of which there is at least one.
+    pub urls: Vec<String>,
+    pub token: String,
+    /// The certificates to trust in place of the system's, as PEM.
+    pub authority: Option<Vec<u8>>,
+    pub is_on_loopback: bool,
 }
 
 /// An agent that has found its devices.
@@ -47,6 +73,7 @@ pub struct Agent {
     key: String,
     host: String,
     devices: devices::Devices,
+    place: workplace::Workplace,
 }
 
 impl Agent {
@@ -55,8 +82,11 @@ impl Agent {
         let (lock, key) =
             claim_folder(data).with_context(|| format!("can't use {} for the agent", data.display()))?;
         let host = nix::unistd::gethostname()?.to_string_lossy().into_owned();
-        let devices = devices::discover(&settings, &host, &short_name(&key)).await?;
-        Ok(Agent { settings, _lock: lock, key, host, devices })
+        // Or a case of the same user could read the token from this process's environment or memory.
+        nix::sys::prctl::set_dumpable(false)?;
+        let place = workplace::Workplace::open(&settings, &short_name(&key))?;
+        let devices = devices::discover(&settings, &place, &host, &short_name(&key)).await?;
+        Ok(Agent { settings, _lock: lock, key, host, devices, place })
     }
 
     /// Tells this agent from others, without giving its key away.
@@ -69,14 +99,15 @@ impl Agent {
     }
 
     /// Works for the farm until `stop`, or until the farm turns the agent away. `joined` is cancelled
-    /// once the coordinator has enrolled the devices.
-    pub async fn run(
-        self,
-        url: &str,
-        token: &str,
-        joined: CancellationToken,
-        stop: CancellationToken,
-    ) -> Result<()> {
+    /// once the devices are enrolled and checked.
+    pub async fn run(self, farm: &Farm, joined: CancellationToken, stop: CancellationToken) -> Result<()> {
+        let settings = self.settings;
+        let takes_uploads = settings.account.is_some() || settings.trusts_uploads || farm.is_on_loopback;
+        if !takes_uploads {
+            tracing::warn!(
+                "taking only built-in suites: others would run as this agent's user; start it as root, or with --trust-uploads"
+            );
+        }
         let hello = hipfarm_proto::wire::Hello {
             protocol: hipfarm_proto::PROTOCOL_VERSION,
             agent_key: self.key,
@@ -85,20 +116,25 @@ impl Agent {
             catalogue: CATALOGUE_DIGEST.into(),
             devices: self.devices.all.clone(),
             leases: Vec::new(),
+            boot: rand::random(),
+            takes_uploads,
         };
-        let uplink = Arc::new(uplink::Uplink::new(url, token, hello)?);
-        let host = work::Host::new(&self.settings, self.devices, uplink.clone())?;
+        let spool = uplink::Spool::open(settings.data.join("spool"), settings.spool_bytes)
+            .context("can't open the spool")?;
+        let uplink = Arc::new(uplink::Uplink::new(farm, hello, spool)?);
+        let host = work::Host::new(settings, self.devices, self.place, uplink.clone(), takes_uploads, stop)?;
         let work = async {
-            host.work(&stop).await;
-            if tokio::time::timeout(FAREWELL, uplink.spool.emptied()).await.is_err() {
+            host.work(&joined).await;
+            if tokio::time::timeout(FAREWELL, uplink.spool.delivered()).await.is_err() {
+                uplink.spool.sync().await;
                 tracing::warn!(
-                    "stopping with results that the coordinator has not taken; their cases will run again"
+                    "stopping with results in the spool; they will be delivered at the next start"
                 );
             }
         };
         tokio::select! {
             () = work => Ok(()),
-            refusal = uplink.run(&joined) => Err(refusal),
+            Err(refusal) = uplink.run() => Err(refusal),
         }
     }
 }

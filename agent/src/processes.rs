@@ -30,22 +30,38 @@ struct Process {
     session: Pid,
 }
 
+fn read(id: Pid) -> Option<Process> {
+    let stat = String::from_utf8_lossy(&std::fs::read(format!("/proc/{id}/stat")).ok()?).into_owned();
+    let (name, rest) = stat.split_once('(')?.1.rsplit_once(") ")?;
+    let fields: Vec<&str> = rest.splitn(19, ' ').collect();
+    let pid_at = |index: usize| fields.get(index)?.parse().ok().map(Pid::from_raw);
+    // A process whose first thread has ended shows as a zombie, although another is stuck.
+    let dead = fields[0] == "Z" && fields.get(17) == Some(&"1");
+    Some(Process { id, name: name.into(), dead, parent: pid_at(1)?, session: pid_at(3)? })
+}
+
 fn all() -> impl Iterator<Item = Process> {
-    let read = |entry: std::fs::DirEntry| {
-        let id = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?);
-        let stat = String::from_utf8_lossy(&std::fs::read(entry.path().join("stat")).ok()?).into_owned();
-        let (name, rest) = stat.split_once('(')?.1.rsplit_once(") ")?;
-        let fields: Vec<&str> = rest.splitn(5, ' ').collect();
-        let pid_at = |index: usize| fields.get(index)?.parse().ok().map(Pid::from_raw);
-        Some(Process {
-            id,
-            name: name.into(),
-            dead: fields[0] == "Z",
-            parent: pid_at(1)?,
-            session: pid_at(3)?,
-        })
-    };
-    std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(read)
+    let id = |entry: std::fs::DirEntry| entry.file_name().to_str()?.parse().ok().map(Pid::from_raw);
+    std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(id).filter_map(read)
+}
+
+/// The process, its parent and so on, each with its name.
+pub fn lineage(id: Pid) -> Vec<(Pid, String)> {
+    std::iter::successors(read(id), |child| read(child.parent)).map(|it| (it.id, it.name)).collect()
+}
+
+/// A process that has outlived SIGKILL.
+#[derive(Clone, Debug)]
+pub struct Survivor {
+    pub id: Pid,
+    pub name: String,
+    session: Pid,
+}
+
+impl Survivor {
+    pub fn is_alive(&self) -> bool {
+        read(self.id).is_some_and(|process| !process.dead && process.session == self.session)
+    }
 }
 
 /// Kills and reaps every descendant of this process, which must be a subreaper: each orphan then
@@ -78,9 +94,21 @@ pub fn reap_orphans(except: Pid) {
     }
 }
 
-/// Kills what is left of a worker's session, in case the worker died before it could.
-pub fn end_session(leader: Pid) {
-    for process in all().filter(|process| process.session == leader) {
-        let _ = kill(process.id, Signal::SIGKILL);
+/// Kills what is left of a worker's session, in case the worker died before it could. Returns what
+/// is still there at the deadline.
+pub async fn end_session(leader: Pid, deadline: Instant) -> Vec<Survivor> {
+    let mut pause = Duration::from_millis(1);
+    loop {
+        let alive = all().filter(|process| process.session == leader && !process.dead);
+        let alive: Vec<_> =
+            alive.map(|Process { id, name, session, .. }| Survivor { id, name, session }).collect();
+        for process in &alive {
+            let _ = kill(process.id, Signal::SIGKILL);
+        }
+        if alive.is_empty() || Instant::now() >= deadline {
+            return alive;
+        }
+        tokio::time::sleep(pause).await;
+        pause = (2 * pause).min(KILL_TIME / 20);
     }
 }

@@ -2,17 +2,19 @@
 
 use std::time::Duration;
 
-use chrono::{DateTime, Utc};
-use hipfarm_proto::api::{Token, TokenRequest};
+use hipfarm_proto::api::{AuditEntry, Page, Token, TokenRequest};
 use hipfarm_proto::suite::parse_duration;
 use hipfarm_proto::{Digest, Role, text};
 use sqlx::PgPool;
 use sqlx::postgres::PgConnectOptions;
 
-use crate::store::{self, tokens};
+use crate::store::tokens::NewToken;
+use crate::store::{self, audit, tokens};
 use crate::{Error, Result};
 
 const SESSION_LIFE: Duration = Duration::from_secs(14 * 24 * 3600);
+/// The farm does not hear when a provider drops someone, so it asks again each day.
+const PERSON_SESSION_LIFE: Duration = Duration::from_secs(12 * 3600);
 
 #[derive(Clone)]
 pub struct Access(PgPool);
@@ -23,7 +25,6 @@ pub struct Caller {
     pub(crate) token: i64,
     pub name: String,
     pub role: Role,
-    pub(crate) expires_at: Option<DateTime<Utc>>,
 }
 
 impl Caller {
@@ -48,30 +49,46 @@ impl Access {
         store::open(database).await.map(Access)
     }
 
-    async fn issue(
-        &self,
-        name: &str,
-        role: Role,
-        expires_at: Option<DateTime<Utc>>,
-        parent: Option<i64>,
-    ) -> Result<String> {
+    async fn issue(&self, actor: &str, token: NewToken<'_>) -> Result<String> {
+        text::check_label("the token's name", token.name)?;
         let secret = format!("hf_{}", Digest::of(&rand::random::<[u8; 32]>()));
-        tokens::insert(&self.0, name, role, Digest::of(secret.as_bytes()), expires_at, parent).await?;
+        let mut transaction = self.0.begin().await?;
+        tokens::insert(&mut transaction, Digest::of(secret.as_bytes()), &token).await?;
+        let action = if token.is_session { "session.open" } else { "token.create" };
+        audit::record(&mut transaction, actor, action, &format!("{} as {}", token.name, token.role)).await?;
+        transaction.commit().await?;
         Ok(secret)
     }
 
     /// Returns the new token, which can't be read back later.
-    pub async fn create_token(&self, TokenRequest { name, role, expires }: &TokenRequest) -> Result<String> {
-        text::check_label("the token's name", name)?;
+    pub async fn create_token(
+        &self,
+        actor: &str,
+        TokenRequest { name, role, expires }: &TokenRequest,
+    ) -> Result<String> {
         let life = expires.as_deref().map(parse_duration).transpose()?;
-        self.issue(name, *role, life.map(|life| Utc::now() + life), None).await
+        self.issue(actor, NewToken { name, role: *role, life, is_session: false, parent: None }).await
     }
 
     /// Returns a token for a cookie. It ends no later than the caller's own.
-    pub async fn open_session(&self, caller: &Caller) -> Result<String> {
-        let latest = Utc::now() + SESSION_LIFE;
-        let expires_at = caller.expires_at.map_or(latest, |expiry| expiry.min(latest));
-        self.issue(&caller.name, caller.role, Some(expires_at), Some(caller.token)).await
+    pub async fn open_session(&self, Caller { token, name, role }: &Caller) -> Result<String> {
+        let (life, parent) = (Some(SESSION_LIFE), Some(*token));
+        self.issue(name, NewToken { name, role: *role, life, is_session: true, parent }).await
+    }
+
+    /// The same, for a person whom an identity provider has vouched for.
+    pub async fn open_session_for(&self, name: &str, role: Role) -> Result<String> {
+        self.issue(
+            name,
+            NewToken { name, role, life: Some(PERSON_SESSION_LIFE), is_session: true, parent: None },
+        )
+        .await
+    }
+
+    /// Newest first.
+    pub async fn audit_log(&self, before: Option<i64>, limit: usize) -> Result<Page<AuditEntry>> {
+        let entries = audit::list(&self.0, before.unwrap_or(i64::MAX), limit as i64 + 1).await?;
+        Ok(Page::of(entries, limit, |entry| entry.id))
     }
 
     pub async fn close_session(&self, caller: &Caller) -> Result<()> {
@@ -83,12 +100,14 @@ impl Access {
     }
 
     /// Ends every token of that name, and their sessions.
-    pub async fn revoke(&self, name: &str) -> Result<()> {
+    pub async fn revoke(&self, actor: &str, name: &str) -> Result<()> {
         text::check_label("the token's name", name)?;
-        match tokens::delete_named(&self.0, name).await? {
-            0 => Err(Error::NotFound(format!("token named {name:?}"))),
-            _ => Ok(()),
+        let mut transaction = self.0.begin().await?;
+        if tokens::delete_named(&mut transaction, name).await? == 0 {
+            return Err(Error::NotFound(format!("token named {name:?}")));
         }
+        audit::record(&mut transaction, actor, "token.revoke", name).await?;
+        Ok(transaction.commit().await?)
     }
 
     pub async fn identify(&self, secret: &str) -> Result<Caller> {

@@ -3,15 +3,16 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use hipfarm_proto::wire::coordinator_message::Message;
-use hipfarm_proto::wire::{Assignment, Lease};
-use hipfarm_proto::{Case, Isolation, Labels};
+use hipfarm_proto::wire::{Assignment, Doubt, Lease};
+use hipfarm_proto::{Case, Labels};
 use tokio::sync::mpsc;
 
 use crate::store::queue::{Claimed, OpenQueue};
-use crate::{Coordinator, Result, store};
+use crate::{Coordinator, Result, promptly, store};
 
 /// Catches work whose notice was missed.
 const LOOK_AGAIN: Duration = Duration::from_secs(1);
@@ -22,9 +23,10 @@ pub struct Seat {
     pub epoch: i64,
     pub device: i32,
     pub labels: Labels,
-    /// Other devices of its architecture on its host.
-    pub peers: u32,
+    /// Other devices of its architecture that are in service on its host.
+    pub peers: AtomicU32,
     pub catalogue: String,
+    pub takes_uploads: bool,
     pub outbox: mpsc::UnboundedSender<Message>,
 }
 
@@ -35,8 +37,11 @@ pub struct Want {
 
 impl Seat {
     fn can_take(&self, queue: &OpenQueue) -> bool {
-        self.peers >= queue.peers as u32
-            && queue.catalogue.as_ref().is_none_or(|digest| *digest == self.catalogue)
+        // A probe that is not meant for its own device is meant for a peer.
+        let is_under_probe = queue.probes == Some(self.device) && queue.selector.only("device").is_none();
+        !is_under_probe
+            && self.peers.load(Ordering::Relaxed) >= queue.peers as u32
+            && queue.catalogue.as_ref().map_or(self.takes_uploads, |digest| *digest == self.catalogue)
             && queue.selector.matches(&self.labels)
     }
 }
@@ -52,7 +57,7 @@ impl Coordinator {
             }
             wants.extend(arrived.drain(..).map(|want| (want.seat.labels.device.to_ascii_lowercase(), want)));
             wants.retain(|_, want| !want.seat.outbox.is_closed());
-            if let Err(error) = self.serve(&mut wants).await {
+            if let Err(error) = promptly(self.lease_period / 2, self.serve(&mut wants)).await {
                 tracing::warn!("can't hand out work: {error}");
                 tokio::time::sleep(LOOK_AGAIN / 4).await;
             }
@@ -94,10 +99,22 @@ impl Coordinator {
 }
 
 fn lease(queue: &OpenQueue, seat: &Seat, cases: &[Case], claimed: &Claimed) -> Lease {
+    let Claimed { handling, .. } = claimed;
+    let at = |position: u32| cases[position as usize % cases.len()].clone();
     let assign = |&position: &i32| {
-        let mut case = cases[position as usize % cases.len()].clone();
-        case.isolate(Isolation::try_from(i32::from(claimed.isolation)).unwrap_or(Isolation::Host));
-        Assignment { position: position as u32, case: Some(case), known_failure: claimed.known_failure }
+        let mut case = at(position as u32);
+        case.isolate(handling.isolation);
+        let doubt = handling.doubt.as_ref().map(|doubt| Doubt {
+            outcome: doubt.outcome.into(),
+            before: doubt.company.before.iter().copied().map(at).collect(),
+            beside: doubt.company.beside.iter().copied().map(at).collect(),
+        });
+        Assignment {
+            position: position as u32,
+            case: Some(case),
+            known_failure: handling.known_failure,
+            doubt,
+        }
     };
     Lease {
         id: claimed.id,
@@ -106,5 +123,7 @@ fn lease(queue: &OpenQueue, seat: &Seat, cases: &[Case], claimed: &Claimed) -> L
         suite: queue.suite.clone(),
         bundle: queue.bundle.clone().unwrap_or_default(),
         cases: claimed.positions.iter().map(assign).collect(),
+        suspect: !handling.lost_on.is_empty(),
+        probe: handling.probe.unwrap_or_default().into(),
     }
 }

@@ -93,6 +93,7 @@ impl Coordinator {
         store::runs::set_plan(db, &mut run, list, Vec::new(), ids.len()).await?;
         let reason = seal::reason_for(&verdicts.iter().copied().collect::<Counts>(), false);
         store::runs::seal(db, &run, &verdicts, &vec![0; verdicts.len()], reason).await?;
+        store::audit::record(db, &caller.name, "run.import", &format!("run {} of {suite}", run.id)).await?;
         transaction.commit().await?;
         self.run(run.id()).await
     }

@@ -1,19 +1,26 @@
 //! Stores agents' records exactly once. Deliveries that arrive together share a commit.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use hipfarm_proto::wire::record::Entry;
-use hipfarm_proto::wire::{Record, listing};
+use hipfarm_proto::wire::{CaseAttempt, Record, listing};
 use hipfarm_proto::{Digest, limits, text};
+use sqlx::PgConnection;
 use tokio::sync::{mpsc, oneshot};
 
+use crate::plan::loss::Loss;
+use crate::requeue::requeue;
 use crate::store::attempts::NewAttempt;
 use crate::store::leases::Locked;
-use crate::{Coordinator, Error, Result, store};
+use crate::store::queue::NewBatch;
+use crate::store::suspicions::NewFailures;
+use crate::{Coordinator, Error, Result, promptly, store};
 
 /// Past this many, agents wait to send.
 pub const WAITING_DELIVERIES: usize = 256;
+/// Sealing a very large run can hold a commit up for a while, but not for this long.
+const COMMIT_TIME: std::time::Duration = std::time::Duration::from_secs(60);
 
 pub struct Delivery {
     agent_key: Digest,
@@ -25,8 +32,14 @@ pub struct Delivery {
 #[derive(Default)]
 struct Changes {
     attempts: Vec<NewAttempt>,
-    /// Leases, each with positions to queue again.
-    given_back: Vec<(i64, Vec<i32>)>,
+    failures: NewFailures,
+    given_back: Vec<NewBatch>,
+    /// Leases whose unsettled cases have to be queued again.
+    unfinished: HashSet<i64>,
+    /// Leases and positions whose failure in company arrived after they had been requeued.
+    late_doubts: HashSet<(i64, i32)>,
+    /// Leases that were taken to be lost with their host, until now.
+    survived: Vec<i64>,
 }
 
 impl Changes {
@@ -37,10 +50,9 @@ impl Changes {
             return;
         };
         lease.watermark = sequence;
-        let holds = |position: u32| held.contains(&(position as i32));
         match record.entry {
-            Some(Entry::Attempt(made)) if holds(made.position) => {
-                self.attempts.push(NewAttempt::leased(lease, made))
+            Some(Entry::Attempt(made)) if held.contains(&(made.position as i32)) => {
+                self.take_attempt(lease, made)
             }
             Some(Entry::Attempt(made)) => {
                 tracing::warn!("set aside: lease {} has no position {}", lease.id, made.position)
@@ -50,7 +62,7 @@ impl Changes {
                 let (back, kept): (Vec<i32>, _) =
                     lease.positions.iter().partition(|position| back.contains(position));
                 if !back.is_empty() && !lease.sealed {
-                    self.given_back.push((lease.id, back));
+                    self.given_back.push(NewBatch::from_lease(lease, &back, lease.handling.0.clone()));
                     lease.positions = kept;
                 }
             }
@@ -58,21 +70,77 @@ impl Changes {
                 Some(listing::Listing::Blob(blob)) => {
                     lease.listing_blob = blob.parse().ok().map(|it: Digest| it.to_string())
                 }
-                Some(listing::Listing::Error(mut error)) => {
+                Some(listing::Listing::Error(mut error)) if lease.taint.is_none() => {
                     text::bound(&mut error, limits::MESSAGE);
                     lease.listing_error = Some(error);
                 }
-                None => {}
+                Some(listing::Listing::Error(_)) | None => {}
             },
-            Some(Entry::End(_)) => lease.open = false,
-            Some(Entry::GiveBack(_) | Entry::Listing(_)) | None => {}
+            Some(Entry::Begin(_)) => lease.begun = true,
+            Some(Entry::End(end)) => {
+                if std::mem::take(&mut lease.open) && (end.unfinished || lease.taint.is_some()) {
+                    self.unfinished.insert(lease.id);
+                }
+                self.survived.extend(std::mem::take(&mut lease.went_down).then_some(lease.id));
+            }
+            Some(Entry::GiveBack(_) | Entry::Listing(_) | Entry::Finding(_)) | None => {}
         }
+    }
+
+    fn take_attempt(&mut self, lease: &mut Locked, made: CaseAttempt) {
+        if !lease.open && made.company.is_some() && lease.taint.is_none() && !lease.handling.chained {
+            self.late_doubts.insert((lease.id, made.position as i32));
+        }
+        // A case that has ended did not take its host down.
+        if lease.went_down && made.settles && lease.positions.len() == 1 {
+            self.survived.push(lease.id);
+        }
+        let attempt = NewAttempt::leased(lease, lease.watermark, made);
+        if attempt.is_suspicious() && !lease.is_trial {
+            let (count, first) =
+                self.failures.entry((lease.run_id, lease.device_id)).or_insert((0, lease.id));
+            (*count, *first) = (*count + 1, lease.id.min(*first));
+        }
+        self.attempts.push(attempt);
+    }
+
+    async fn save(mut self, db: &mut PgConnection, leases: &[Locked]) -> Result<()> {
+        store::attempts::insert(db, self.attempts).await?;
+        store::leases::update(db, leases).await?;
+        store::queue::add_batches(db, &self.given_back).await?;
+        if !self.survived.is_empty() {
+            self.unfinished.extend(store::voiding::pardon(db, &self.survived).await?);
+        }
+        let doubting: HashSet<i64> = self.late_doubts.iter().map(|(lease, _)| *lease).collect();
+        let owing = leases.iter().filter(|it| self.unfinished.contains(&it.id) || doubting.contains(&it.id));
+        let is_owed = |lease, position| {
+            self.unfinished.contains(&lease) || self.late_doubts.contains(&(lease, position))
+        };
+        requeue(db, owing.collect(), Loss::Blameless, is_owed).await?;
+        store::suspicions::add(db, self.failures).await
     }
 }
 
 impl Coordinator {
-    /// Returns once the records are committed.
+    /// Returns once the records are committed. A finding takes effect at its place among them: after
+    /// the attempts that it may void, and before the ends that would let their run be sealed.
     pub(crate) async fn deliver(&self, agent_key: Digest, records: Vec<Record>) -> Result<()> {
+        let mut before = Vec::with_capacity(records.len());
+        for record in records {
+            if let Some(Entry::Finding(finding)) = record.entry {
+                self.commit(agent_key, std::mem::take(&mut before)).await?;
+                self.take_finding(agent_key, finding).await?;
+            } else {
+                before.push(record);
+            }
+        }
+        self.commit(agent_key, before).await
+    }
+
+    async fn commit(&self, agent_key: Digest, records: Vec<Record>) -> Result<()> {
+        if records.is_empty() {
+            return Ok(());
+        }
         let stopped = || Error::Unavailable("the coordinator is stopping".into());
         let (stored, outcome) = oneshot::channel();
         self.deliveries.send(Delivery { agent_key, records, stored }).await.map_err(|_| stopped())?;
@@ -84,7 +152,8 @@ impl Coordinator {
         while delivered.recv_many(&mut deliveries, WAITING_DELIVERIES).await > 0 {
             let (records, senders): (Vec<_>, Vec<_>) =
                 deliveries.drain(..).map(|it| ((it.agent_key, it.records), it.stored)).unzip();
-            let failure = self.store_records(records).await.err().map(|error| error.to_string());
+            let failure =
+                promptly(COMMIT_TIME, self.store_records(records)).await.err().map(|error| error.to_string());
             for sender in senders {
                 let _ = sender.send(failure.clone().map(Error::Unavailable).map_or(Ok(()), Err));
             }
@@ -94,11 +163,11 @@ impl Coordinator {
     async fn store_records(&self, deliveries: Vec<(Digest, Vec<Record>)>) -> Result<()> {
         let ids: HashSet<i64> =
             deliveries.iter().flat_map(|(_, records)| records).map(|record| record.lease).collect();
-        let mut transaction = self.db.begin().await?;
+        let mut transaction = self.ingest_db.begin().await?;
         // Lock the leases first, or the reaper can requeue what we are recording.
         let locked = store::leases::lock(&mut transaction, &Vec::from_iter(ids)).await?;
         let with_positions = |lease: Locked| (lease.id, (HashSet::from_iter(lease.positions.clone()), lease));
-        let mut leases: std::collections::HashMap<i64, _> = locked.into_iter().map(with_positions).collect();
+        let mut leases: HashMap<i64, _> = locked.into_iter().map(with_positions).collect();
 
         let mut changes = Changes::default();
         for (agent_key, records) in deliveries {
@@ -116,14 +185,12 @@ impl Coordinator {
             }
         }
         let leases: Vec<Locked> = leases.into_values().map(|(_, lease)| lease).collect();
-        let attempts = changes.attempts.len() as u64;
-        store::attempts::insert(&mut transaction, changes.attempts).await?;
-        store::leases::update(&mut transaction, &leases).await?;
-        store::leases::give_back(&mut transaction, &changes.given_back).await?;
+        let (attempts, has_failures) = (changes.attempts.len() as u64, !changes.failures.is_empty());
+        changes.save(&mut transaction, &leases).await?;
         transaction.commit().await?;
 
         self.metrics.attempts.inc_by(attempts);
-        if leases.iter().any(|lease| !lease.open) {
+        if has_failures || leases.iter().any(|lease| !lease.open) {
             self.signals.lease_ended.notify_one();
         }
         Ok(())

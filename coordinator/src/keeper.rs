@@ -1,5 +1,6 @@
 //! Moves runs on when nothing else will: plans them once listed, seals them once done or overdue,
-//! and takes leases from silent agents. Each step is safe to repeat, here or on another coordinator.
+//! looks into devices that fail cases, and takes leases from agents that get nowhere with them. Each
+//! step is safe to repeat, here or on another coordinator.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -9,12 +10,15 @@ use hipfarm_proto::wire::CaseList;
 use hipfarm_proto::{Case, Invalid, RunId, limits};
 use prost::Message;
 
+use crate::plan::loss::Loss;
 use crate::store::leases::Listed;
-use crate::{Coordinator, Error, LEASE_PERIOD, Result, store};
+use crate::{Coordinator, Error, Result, promptly, store};
 
 const TICK: Duration = Duration::from_secs(1);
 const UPKEEP: Duration = Duration::from_secs(3600);
 const RUNS_AT_ONCE: usize = 4;
+/// No step takes this long, unless the database has been cut off in the middle of it.
+const STEP_TIME: Duration = Duration::from_secs(300);
 
 impl Coordinator {
     pub(crate) async fn keep(self: Arc<Self>) {
@@ -22,16 +26,42 @@ impl Coordinator {
     }
 
     async fn advance_runs(&self) {
+        let mut next_trial = Instant::now();
         loop {
-            let due = store::runs::due(&self.db, self.only_for.as_deref()).await.unwrap_or_default();
-            let advance = async |id| {
-                if let Err(error) = self.advance(id).await {
-                    tracing::warn!("run {id} is stuck for now: {error}");
+            let round = async {
+                if let Err(error) = self.hold_inquests().await {
+                    tracing::warn!("can't look into failing devices for now: {error}");
                 }
+                let advance = async |id| {
+                    if let Err(error) = self.advance(id).await {
+                        tracing::warn!("run {id} is stuck for now: {error}");
+                    }
+                };
+                futures::stream::iter(self.runs_to_advance().await?)
+                    .for_each_concurrent(RUNS_AT_ONCE, advance)
+                    .await;
+                if next_trial <= Instant::now() {
+                    next_trial = Instant::now() + TICK;
+                    self.hold_trial().await?;
+                }
+                Ok(())
             };
-            futures::stream::iter(due).for_each_concurrent(RUNS_AT_ONCE, advance).await;
+            if let Err(error) = promptly(STEP_TIME, round).await {
+                tracing::debug!("runs are stuck for now: {error}");
+            }
             let _ = tokio::time::timeout(TICK, self.signals.lease_ended.notified()).await;
         }
+    }
+
+    async fn runs_to_advance(&self) -> Result<Vec<RunId>> {
+        let mut due = store::runs::due(&self.db, self.only_for.as_deref()).await?;
+        if let Some(submitter) = self.only_for.as_deref().filter(|_| due.is_empty()) {
+            // Its only device may have been quarantined, and no other agent will come.
+            for id in store::runs::unsealed_of(&self.db, submitter).await? {
+                due.extend(self.why_waiting(&mut *self.db.acquire().await?, id).await?.map(|_| id));
+            }
+        }
+        Ok(due)
     }
 
     async fn advance(&self, id: RunId) -> Result<()> {
@@ -40,7 +70,7 @@ impl Coordinator {
         let Some(run) = store::runs::lock_unsealed(db, id).await? else { return Ok(()) };
         let progress = store::runs::progress(db, id).await?;
         if progress.overdue {
-            let waiting = self.why_waiting(db, &run).await?.map(|why| format!(": {why}")).unwrap_or_default();
+            let waiting = self.why_waiting(db, id).await?.map(|why| format!(": {why}")).unwrap_or_default();
             self.seal(db, &run, Some(format!("the deadline passed{waiting}"))).await?;
         } else if progress.quiet && run.case_list_id.is_some() {
             self.seal(db, &run, None).await?;
@@ -53,8 +83,21 @@ impl Coordinator {
                         self.seal(db, &run, Some(format!("the suite could not be listed: {error}"))).await?
                     }
                 },
-                None => self.queue_listing(db, &run).await?,
+                None => match store::leases::lost_listings(db, id).await? {
+                    agents if agents.len() < 2 => self.queue_listing(db, &run).await?,
+                    agents => {
+                        let hosts = store::leases::hosts_of(db, &agents).await?.join(", then ");
+                        self.seal(
+                            db,
+                            &run,
+                            Some(format!("listing the suite took down its host each time: {hosts}")),
+                        )
+                        .await?
+                    }
+                },
             }
+        } else if let (Some(_), Some(why)) = (&self.only_for, self.why_waiting(db, id).await?) {
+            self.seal(db, &run, Some(why)).await?;
         }
         Ok(transaction.commit().await?)
     }
@@ -69,40 +112,33 @@ impl Coordinator {
 
     /// After an outage every agent looks silent, so they all get a lease period to be heard.
     async fn reap_leases(&self) {
-        let mut listening_since = Instant::now();
+        let (mut listening_since, hiccup) = (Instant::now(), self.lease_period / 4);
         loop {
             let started = Instant::now();
-            let reaped = match listening_since.elapsed() > LEASE_PERIOD {
-                true => store::leases::of_silent_agents(&self.control_db).await,
-                false => store::ping(&self.control_db).await.map(|()| Vec::new()),
+            let reaped = async {
+                let expired = promptly(hiccup, store::leases::expired(&self.control_db)).await?;
+                if listening_since.elapsed() > self.lease_period && started.elapsed() < hiccup {
+                    for (is_silent, loss) in [(true, Loss::HostDown), (false, Loss::Stalled)] {
+                        let ids =
+                            expired.iter().filter(|lease| lease.is_silent == is_silent).map(|lease| lease.id);
+                        self.lose(&Vec::from_iter(ids), loss).await?;
+                    }
+                }
+                Ok(())
             };
-            let steady = match reaped {
-                Ok(leases) => started.elapsed() < LEASE_PERIOD / 4 && self.lose(&leases).await.is_ok(),
-                Err(_) => false,
-            };
-            tokio::time::sleep(TICK).await;
-            if !steady || started.elapsed() > LEASE_PERIOD / 4 {
+            let steady = promptly(STEP_TIME, reaped).await.is_ok();
+            let rested = Instant::now();
+            tokio::time::sleep(TICK.min(hiccup / 2)).await;
+            if !steady || rested.elapsed() > hiccup {
                 listening_since = Instant::now();
             }
         }
     }
 
-    /// Closes leases that their agent won't finish, and requeues their unfinished cases.
-    pub(crate) async fn lose(&self, leases: &[i64]) -> Result<()> {
-        if !leases.is_empty() {
-            let mut transaction = self.control_db.begin().await?;
-            let lost = store::leases::lose(&mut transaction, leases).await?;
-            transaction.commit().await?;
-            self.metrics.lost_leases.inc_by(lost);
-            self.signals.lease_ended.notify_one();
-        }
-        Ok(())
-    }
-
     async fn keep_up(&self) {
         loop {
             tokio::time::sleep(UPKEEP).await;
-            if let Err(error) = store::keep_up(&self.db).await {
+            if let Err(error) = promptly(STEP_TIME, store::keep_up(&self.db)).await {
                 tracing::warn!("upkeep failed: {error}");
             }
         }

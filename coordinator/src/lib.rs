@@ -7,11 +7,13 @@ mod dispatch;
 mod error;
 mod fleet;
 mod grpc;
+mod health;
 mod import;
 mod ingest;
 mod keeper;
 mod metrics;
 mod plan;
+mod requeue;
 mod results;
 mod runs;
 mod seal;
@@ -28,6 +30,7 @@ use hipfarm_proto::Case;
 pub use sqlx::postgres::PgConnectOptions;
 use tokio::sync::{Semaphore, mpsc};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 pub use access::{Access, Caller};
 pub use blobs::Blobs;
@@ -35,13 +38,17 @@ pub use error::{Error, Result};
 pub use import::Upload;
 pub use results::ResultFilter;
 
-/// How long an agent may be silent before its work goes to others.
-const LEASE_PERIOD: Duration = Duration::from_secs(20);
+/// The actor in the audit log, for what the farm does by itself.
+pub const FARM: &str = "hipfarm";
 
 pub struct Settings {
     pub database: PgConnectOptions,
     pub blobs: Blobs,
     pub built_in: BuiltIn,
+    /// How long an agent may be silent before its work goes to others.
+    pub lease_period: Duration,
+    /// The percentage of a variant's devices that the farm may quarantine by itself.
+    pub quarantine_cap: u8,
     /// Set for a farm that exists for one submitter's run. It leaves others' runs alone, and waits
     /// for no device that is offline, since no further agent will come.
     pub only_for: Option<String>,
@@ -58,6 +65,10 @@ pub struct Coordinator {
     db: sqlx::PgPool,
     /// For heartbeats and claims, which must not queue behind anything else.
     control_db: sqlx::PgPool,
+    /// For agents' records, which must not queue behind pages.
+    ingest_db: sqlx::PgPool,
+    lease_period: Duration,
+    quarantine_cap: u8,
     pub access: Access,
     pub blobs: Blobs,
     built_in: BuiltIn,
@@ -70,6 +81,8 @@ pub struct Coordinator {
     metrics: metrics::Metrics,
     wants: mpsc::UnboundedSender<dispatch::Want>,
     deliveries: mpsc::Sender<ingest::Delivery>,
+    /// Each ends by marking its agent as gone.
+    pub sessions: TaskTracker,
     /// Cancelled to end the background tasks and every stream.
     pub stopping: CancellationToken,
 }
@@ -82,6 +95,9 @@ impl Coordinator {
         let (deliveries, delivered) = mpsc::channel(ingest::WAITING_DELIVERIES);
         let coordinator = Arc::new(Coordinator {
             control_db: store::control_pool(&settings.database),
+            ingest_db: store::ingest_pool(&settings.database),
+            lease_period: settings.lease_period,
+            quarantine_cap: settings.quarantine_cap,
             access: Access::new(db.clone()),
             db,
             blobs: settings.blobs,
@@ -94,11 +110,13 @@ impl Coordinator {
             metrics: metrics::Metrics::new(),
             wants,
             deliveries,
+            sessions: TaskTracker::new(),
             stopping: CancellationToken::new(),
         });
         coordinator.spawn(coordinator.clone().relay_signals());
         coordinator.spawn(coordinator.clone().dispatch(wanted));
-        coordinator.spawn(coordinator.clone().ingest(delivered));
+        // It outlasts `stopping`, so that reports which are under way get their answer.
+        tokio::spawn(coordinator.clone().ingest(delivered));
         coordinator.spawn(coordinator.clone().keep());
         Ok(coordinator)
     }
@@ -109,6 +127,13 @@ impl Coordinator {
 
     /// Whether the database answers.
     pub async fn is_ready(&self) -> bool {
-        !self.stopping.is_cancelled() && store::ping(&self.control_db).await.is_ok()
+        !self.stopping.is_cancelled()
+            && promptly(self.lease_period / 4, store::ping(&self.control_db)).await.is_ok()
     }
+}
+
+/// A database that is cut off never answers, and would keep a task waiting for a quarter of an hour.
+async fn promptly<T>(limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
+    let silence = |_| Error::Unavailable(format!("database: no answer in {limit:?}"));
+    tokio::time::timeout(limit, work).await.map_err(silence)?
 }

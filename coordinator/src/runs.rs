@@ -43,7 +43,7 @@ impl Coordinator {
             Some(sealed) => (sealed.0.clone(), row.reason.clone()),
             None => {
                 let counts: Counts = self.recounts.of(db, &row).await?.iter().flatten().copied().collect();
-                (counts, self.why_waiting(db, &row).await?.map(|why| format!("waiting: {why}")))
+                (counts, self.why_waiting(db, row.id()).await?.map(|why| format!("waiting: {why}")))
             }
         };
         Ok(Run {
@@ -69,15 +69,18 @@ impl Coordinator {
     }
 
     /// Why no device can take the run's queued work, if none is working on it and none can.
-    pub(crate) async fn why_waiting(&self, db: &mut PgConnection, run: &RunRow) -> Result<Option<String>> {
-        let stalled = store::queue::stalled(db, run.id()).await?;
+    pub(crate) async fn why_waiting(&self, db: &mut PgConnection, run: RunId) -> Result<Option<String>> {
+        let mut stalled = store::queue::stalled(db, run).await?;
+        stalled.retain(|queue| !queue.is_trial);
         if stalled.is_empty() {
             return Ok(None);
         }
         let fleet = self.fleet(db).await?;
-        Ok(stalled
+        // One queue that can be taken is enough to keep the run going.
+        let reasons = stalled
             .iter()
-            .find_map(|it| fleet.explain_wait(&it.selector, it.peers as u32, it.catalogue.as_deref())))
+            .map(|it| fleet.explain_wait(&it.selector, it.peers as u32, it.catalogue.as_deref()));
+        Ok(reasons.collect::<Option<Vec<_>>>().and_then(|reasons| reasons.into_iter().next()))
     }
 
     /// The run as it changes, ending with its conclusion.
@@ -109,6 +112,7 @@ impl Coordinator {
         let mut transaction = self.db.begin().await?;
         if let Some(run) = store::runs::lock_unsealed(&mut transaction, id).await? {
             self.seal(&mut transaction, &run, Some(format!("cancelled by {by}"))).await?;
+            store::audit::record(&mut transaction, by, "run.cancel", &format!("run {id}")).await?;
         }
         transaction.commit().await?;
         self.run(id).await

@@ -110,7 +110,7 @@ impl Coordinator {
             lesson.learn(occasion, index, cases[index].isolation() == Isolation::Shared, verdict, &seen);
         };
         judge(db, run, note).await?;
-        learnt.retain(|id, lesson| known.get(id) != Some(lesson));
+        learnt.retain(|id, lesson| !run.is_trial && known.get(id) != Some(lesson));
         store::lessons::save(db, learnt, run.is_simulated()).await?;
 
         let counts: Counts = verdicts.iter().copied().collect();

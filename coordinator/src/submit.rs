@@ -41,6 +41,13 @@ impl Coordinator {
         let id = match store::runs::insert(&mut transaction, new).await? {
             Some(run) => {
                 let id = run.id();
+                store::audit::record(
+                    &mut transaction,
+                    &caller.name,
+                    "run.start",
+                    &format!("run {id} of {suite}"),
+                )
+                .await?;
                 match self.built_in.suites.get(suite.as_str()) {
                     Some(cases) => self.plan(&mut transaction, run, cases.clone()).await?,
                     None => self.queue_listing(&mut transaction, &run).await?,

@@ -41,9 +41,13 @@ impl Coordinator {
         Ok(manifest.check()?.name)
     }
 
-    pub async fn register(&self, bundle: Digest) -> Result<Suite> {
+    pub async fn register(&self, actor: &str, bundle: Digest) -> Result<Suite> {
         let name = self.suite_name_of(bundle).await?;
-        store::suites::register(&self.db, &name, bundle).await?;
+        let mut transaction = self.db.begin().await?;
+        store::suites::register(&mut transaction, &name, bundle).await?;
+        store::audit::record(&mut transaction, actor, "suite.register", &format!("{name} as {bundle}"))
+            .await?;
+        transaction.commit().await?;
         Ok(Suite { name, bundle: Some(bundle) })
     }
 

@@ -6,6 +6,7 @@ pub mod bundle;
 mod capture;
 mod case;
 mod digest;
+mod health;
 pub mod limits;
 mod role;
 mod selection;
@@ -30,8 +31,8 @@ pub use wire::{Artifact, Attempt, Backend, Case, Device, Isolation, Kind, Measur
 /// Raised whenever an older agent would misread a coordinator, or the reverse.
 pub const PROTOCOL_VERSION: u32 = 1;
 
-/// How often an agent says that it is alive.
-pub const HEARTBEAT: std::time::Duration = std::time::Duration::from_secs(2);
+/// How often a probe repeats its case.
+pub const PROBE_REPEATS: usize = 4;
 
 /// A run's number, as shown in its URL.
 #[derive(

@@ -32,3 +32,13 @@ pub const IMPORT: u64 = 512 << 20;
 pub const XML_DEPTH: usize = 100;
 pub const GRPC_MESSAGE: usize = 16 * MIB;
 pub const PAGE: usize = 10_000;
+
+/// For each token or session, on one coordinator. Uploads of files are not counted.
+pub const REQUESTS_PER_SECOND: u32 = 1000;
+pub const REQUEST_BURST: u32 = 5000;
+/// On one coordinator.
+pub const EVENT_STREAMS: usize = 2000;
+pub const CONNECTIONS: usize = 20_000;
+pub const STREAMS_PER_CONNECTION: u32 = 256;
+/// Lines of each kind in a device's evidence or telemetry.
+pub const EVIDENCE_LINES: usize = 50;

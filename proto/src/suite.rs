@@ -14,7 +14,9 @@ pub const DEFAULT_SUITE: &str = "hip";
 pub const FAULTS_SUITE: &str = "hip-faults";
 /// Cases that misbehave on purpose, to see how a farm copes.
 pub const DRILLS_SUITE: &str = "hip-drills";
-pub const BUILT_IN_SUITES: [&str; 3] = [DEFAULT_SUITE, FAULTS_SUITE, DRILLS_SUITE];
+/// The one case by which an agent judges a device's health.
+pub const CANARY_SUITE: &str = "hip-canary";
+pub const BUILT_IN_SUITES: [&str; 4] = [DEFAULT_SUITE, FAULTS_SUITE, DRILLS_SUITE, CANARY_SUITE];
 /// Stands for the suite's folder, wherever an agent has put it.
 pub const FOLDER_VARIABLE: &str = "${HIPFARM_SUITE}";
 

@@ -57,7 +57,9 @@ pub struct Trial {
 
 impl Trial {
     pub fn counts(&self) -> bool {
-        !self.voided && self.outcome != Outcome::NotRun && self.purpose != Purpose::Search
+        !self.voided
+            && self.outcome != Outcome::NotRun
+            && !matches!(self.purpose, Purpose::Search | Purpose::Probe)
     }
 }
 
@@ -85,8 +87,10 @@ impl Verdict {
             };
         }
         let made_for = |purpose| counted().filter(|trial| trial.purpose == purpose).count();
-        let fails_only_in_company =
-            counted().all(|trial| trial.outcome.is_failure() != (trial.purpose == Purpose::Alone));
+        // A case that is planned again after a loss has other company, so a pass then says nothing.
+        let fails_only_in_company = counted()
+            .filter(|trial| trial.purpose != Purpose::Planned)
+            .all(|trial| trial.outcome.is_failure() != (trial.purpose == Purpose::Alone));
         if fails_only_in_company
             && made_for(Purpose::Replay) >= REPLAYS
             && made_for(Purpose::Alone) >= ALONE_RUNS
@@ -230,7 +234,7 @@ mod tests {
     }
 
     fn any_trial() -> impl Strategy<Value = Trial> {
-        (0..6, 0..4, any::<bool>(), any::<bool>()).prop_map(|(outcome, purpose, voided, expected)| Trial {
+        (0..6, 0..6, any::<bool>(), any::<bool>()).prop_map(|(outcome, purpose, voided, expected)| Trial {
             outcome: Outcome::try_from(outcome).unwrap(),
             purpose: Purpose::try_from(purpose).unwrap(),
             voided,

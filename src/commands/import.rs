@@ -9,7 +9,7 @@ use reqwest::multipart::{Form, Part};
 use reqwest::{Body, Method};
 use tokio_util::io::ReaderStream;
 
-use crate::client::Address;
+use crate::address::Address;
 use crate::exit::{self, Failure};
 use crate::report;
 

@@ -1,6 +1,7 @@
 //! A module for each command.
 
 pub mod cases;
+pub mod devices;
 pub mod exec;
 pub mod import;
 pub mod init;

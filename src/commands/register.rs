@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use hipfarm_proto::api::{Registration, Suite};
 use reqwest::Method;
 
-use crate::client::Address;
+use crate::address::Address;
 use crate::exit::Failure;
 
 #[derive(clap::Args)]

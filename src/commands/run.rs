@@ -11,7 +11,8 @@ use reqwest::Method;
 use tokio_util::sync::CancellationToken;
 
 use super::Choice;
-use crate::client::{Address, Client};
+use crate::address::Address;
+use crate::client::Client;
 use crate::exit::{self, Exit, Failure};
 use crate::farm::{self, AgentOptions, Data, LocalFarm};
 use crate::report::{self, Progress};
@@ -21,7 +22,11 @@ use crate::report::{self, Progress};
     mut_arg("simulate", |argument| argument.requires("local")),
     mut_arg("workers_per_device", |argument| argument.requires("local")),
     mut_arg("folder", |argument| argument.requires("local")),
-    mut_arg("keep_env", |argument| argument.hide(true)),
+    mut_arg("case_user", |argument| argument.requires("local")),
+    mut_args(|argument| match argument.get_id().as_str() {
+        "keep_env" | "spool_size" | "drain_time" | "recovery_command" => argument.hide(true),
+        _ => argument,
+    }),
 )]
 pub struct Arguments {
     /// A folder with a hipfarm.toml [default: the built-in suite, hip]
@@ -121,13 +126,20 @@ pub async fn execute(arguments: Arguments) -> Result<Exit, Failure> {
     }
     let farm = LocalFarm::start(&arguments.data, &arguments.agent, None).await?;
     let run = async {
-        let client =
-            Client::new(farm.server.url.clone(), farm.server.token(&farm.name, Role::Runner, None).await?)?;
+        let client = Client::new(farm.server.address(&farm.name, Role::Runner).await?)?;
         conduct(&client, prepared, &interrupted, false).await
     };
     let run = run.await;
     farm.stop().await;
     let run = run?;
+    if let Some(account) =
+        arguments.agent.account()?.filter(|_| !run.built_in && run.conclusion == Some(Conclusion::Failed))
+    {
+        eprintln!(
+            "The cases ran as the user {}. If they need root's files, add --case-user root.",
+            account.name
+        );
+    }
     let data =
         arguments.data.folder.map(|folder| format!(" --data {}", folder.display())).unwrap_or_default();
     let simulate = if run.simulated { " --simulate 0" } else { "" };
@@ -148,7 +160,11 @@ async fn conduct(
             interrupted.run_until_cancelled(client.upload(folder, bundle)).await.context("interrupted")??,
         );
     }
-    let submitted: Run = client.json(client.request(Method::POST, "runs").json(&request)).await?;
+    // With a key, another coordinator can be asked if this one's answer is lost.
+    let key = format!("{:032x}", rand::random::<u128>());
+    let submitted: Run = client
+        .json(client.request(Method::POST, "runs").header("Idempotency-Key", key).json(&request))
+        .await?;
     let id = submitted.id;
     eprintln!(
         "{}{}",

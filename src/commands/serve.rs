@@ -4,13 +4,13 @@ use std::io::Write;
 use std::path::Path;
 
 use anyhow::Result;
-use futures::FutureExt;
 use hipfarm_proto::{Device, Invalid, Role, text};
 use tokio_util::sync::CancellationToken;
 
-use crate::client::Address;
+use crate::address::Address;
 use crate::exit::Failure;
-use crate::farm::{self, AgentOptions, CLIENT_ENV, Data, LocalFarm, ServerOptions};
+use crate::farm::{self, AgentOptions, CLIENT_ENV, Data, LocalFarm};
+use crate::server::ServerOptions;
 
 const SIGN_IN_LIFE: &str = "24h";
 
@@ -38,6 +38,9 @@ pub struct Agent {
     data: Data,
     #[command(flatten)]
     agent: AgentOptions,
+    /// Run uploaded suites from a farm on another host, even though they run as this user
+    #[arg(long)]
+    trust_uploads: bool,
     #[command(flatten)]
     address: Address,
 }
@@ -79,29 +82,33 @@ async fn announce(LocalFarm { server, .. }: &LocalFarm, data: &Path) -> Result<(
     }
     // The link gets a token of its own that expires, since this output may be logged.
     let sign_in = server.token("sign-in link", Role::Runner, Some(SIGN_IN_LIFE)).await?;
-    let (url, file) = (&server.url, data.join(CLIENT_ENV));
+    let (url, file) = (&server.announced_url, data.join(CLIENT_ENV));
     println!("hipfarm is up. Sign in (the link lasts {SIGN_IN_LIFE}):\n\n    {url}/login?token={sign_in}\n");
     println!("To reach it from a shell:\n\n    set -a; . {}; set +a\n", file.display());
-    write_private(&file, &format!("HIPFARM_URL={url}\nHIPFARM_TOKEN={token}\n"))?;
+    write_private(&file, &format!("HIPFARM_URL={}\nHIPFARM_TOKEN={token}\n", server.url))?;
     Ok(())
 }
 
 pub async fn server(Server { data, server }: Server) -> Result<(), Failure> {
     let advice = "set DATABASE_URL, as in postgres://hipfarm@db.example.com/hipfarm, or use `hipfarm up`";
     let (database, stop) = (farm::database_url()?.ok_or(Invalid(advice.into()))?, farm::on_signal()?);
-    let server = farm::Server::start(&server, &data, database, None).await?;
-    println!("Listening on {}", server.url);
+    let server = crate::server::Server::start(&server, &data, database, None, false).await?;
+    println!("Listening on {}", server.announced_url);
     stop.cancelled().await;
     server.stop().await;
     Ok(())
 }
 
-pub async fn agent(Agent { data, agent, address }: Agent) -> Result<(), Failure> {
-    let agent = agent.discover(&data, None).await?;
-    let ((url, token), stop) = (address.resolve()?, farm::on_signal()?);
+pub async fn agent(Agent { data, agent, trust_uploads, address }: Agent) -> Result<(), Failure> {
+    let agent = agent.discover(&data, |settings| settings.trusts_uploads = trust_uploads).await?;
+    let (farm, stop) = (address.resolve()?, farm::on_signal()?);
     log_devices(agent.devices());
     let (joined, count) = (CancellationToken::new(), text::plural(agent.devices().len(), "device"));
-    let greeting = format!("Joined {url} with {count}");
-    tokio::spawn(joined.clone().cancelled_owned().then(async move |()| println!("{greeting}")));
-    Ok(agent.run(&url, &token, joined, stop).await?)
+    let greeting = format!("Joined {} with {count}", farm.urls.join(", "));
+    let has_joined = joined.clone().cancelled_owned();
+    tokio::spawn(async move {
+        has_joined.await;
+        println!("{greeting}")
+    });
+    Ok(agent.run(&farm, joined, stop).await?)
 }

@@ -4,9 +4,13 @@ use hipfarm_proto::Role;
 use hipfarm_proto::api::{NewToken, Page, Token, TokenRequest};
 use reqwest::Method;
 
-use crate::client::{Address, Client};
+use crate::address::Address;
+use crate::client::{Client, segment};
 use crate::exit::Failure;
 use crate::farm;
+
+/// For the audit log, which has no token to name.
+const ACTOR: &str = "a holder of DATABASE_URL";
 
 #[derive(clap::Args)]
 #[command(
@@ -66,7 +70,7 @@ pub async fn execute(Arguments { action, address }: Arguments) -> Result<(), Fai
 impl Keeper {
     async fn create(&self, request: &TokenRequest) -> Result<String> {
         Ok(match self {
-            Keeper::Database(access) => access.create_token(request).await?,
+            Keeper::Database(access) => access.create_token(ACTOR, request).await?,
             Keeper::Farm(client) => {
                 client.json::<NewToken>(client.request(Method::POST, "tokens").json(request)).await?.token
             }
@@ -84,11 +88,11 @@ impl Keeper {
 
     async fn revoke(&self, name: &str) -> Result<()> {
         match self {
-            Keeper::Database(access) => Ok(access.revoke(name).await?),
-            Keeper::Farm(client) => {
-                let segment = percent_encoding::utf8_percent_encode(name, percent_encoding::NON_ALPHANUMERIC);
-                client.send(client.request(Method::DELETE, &format!("tokens/{segment}"))).await.map(drop)
-            }
+            Keeper::Database(access) => Ok(access.revoke(ACTOR, name).await?),
+            Keeper::Farm(client) => client
+                .send(client.request(Method::DELETE, &format!("tokens/{}", segment(name))))
+                .await
+                .map(drop),
         }
     }
 }

@@ -37,16 +37,21 @@ struct Account {
 }
 
 impl Account {
-    fn choose(cluster: &Path) -> Result<Account> {
+    fn choose(cluster: &Path, cases_user: Option<u32>) -> Result<Account> {
         if !Uid::effective().is_root() {
             return Ok(Account { name: "you".into(), ids: None });
         }
         let owner = fs::metadata(cluster).ok().and_then(|found| User::from_uid(found.uid().into()).ok()?);
-        let named = ["postgres", "nobody"].into_iter().find_map(|name| User::from_name(name).ok()?);
+        let named = ["postgres", "daemon"].into_iter().find_map(|name| User::from_name(name).ok()?);
         let user = owner
             .filter(|owner| !owner.uid.is_root())
             .or(named)
-            .context("root needs a user postgres or nobody to run PostgreSQL as")?;
+            .context("root needs a user postgres or daemon to run PostgreSQL as")?;
+        hipfarm_proto::require!(
+            Some(user.uid.as_raw()) != cases_user,
+            "{} runs the farm's PostgreSQL, so it can't run cases; choose another --case-user",
+            user.name
+        );
         Ok(Account { name: format!("the user {}", user.name), ids: Some((user.uid.into(), user.gid.into())) })
     }
 
@@ -81,9 +86,9 @@ fn through(folder: &File) -> String {
 }
 
 impl Postgres {
-    pub async fn start(data: &Path) -> Result<Postgres> {
+    pub async fn start(data: &Path, cases_user: Option<u32>) -> Result<Postgres> {
         let folder = data.join("postgres");
-        let account = Account::choose(&folder)?;
+        let account = Account::choose(&folder, cases_user)?;
         let version =
             fs::read_to_string(folder.join("PG_VERSION")).ok().and_then(|text| text.trim().parse().ok());
         let cluster = Cluster {

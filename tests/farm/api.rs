@@ -1,4 +1,4 @@
-//! REST, and who may use it.
+//! REST.
 
 use hipfarm_proto::api::{CaseResult, DeviceState, FleetDevice, Page, Problem, Run};
 use reqwest::Method;
@@ -75,71 +75,6 @@ fn errors_are_problem_documents() {
         );
         assert!(reply.json::<Problem>().detail.contains(words), "{}", reply.text());
     }
-}
-
-#[test]
-fn every_route_takes_the_role_that_it_should() {
-    let farm = Farm::simulating(0);
-    let mut routes: Vec<(Method, String)> =
-        ["/", "/fleet", "/runs/{id}", "/runs/{id}/results/{position}", "/cases/{id}", "/metrics"]
-            .map(|page| (Method::GET, page.into()))
-            .into();
-    routes.push((Method::POST, "/runs/{id}/cancel".into()));
-    for (path, item) in farm.get("/api/v1/openapi.json").json::<Value>()["paths"].as_object().unwrap() {
-        routes.extend(
-            item.as_object()
-                .unwrap()
-                .keys()
-                .map(|method| (method.to_uppercase().parse().unwrap(), path.clone())),
-        );
-    }
-    assert!(routes.len() > 25);
-    let tokens = ["agent", "viewer", "runner", "admin"].map(|role| farm.new_token(role));
-    for (method, route) in routes {
-        let is_for_admins = route.contains("tokens")
-            || (method != Method::GET && (route.contains("devices") || route.contains("suites")));
-        let least = if is_for_admins { 3 } else { 1 + usize::from(method != Method::GET) };
-        let path = route
-            .split('/')
-            .map(|part| if part.starts_with('{') { "9" } else { part })
-            .collect::<Vec<_>>()
-            .join("/");
-        let body = if route.contains("tokens") {
-            json!({"name": "a", "role": "admin"})
-        } else {
-            json!({"bundle": "0".repeat(64)})
-        };
-        let request = || farm.anonymous(method.clone(), &path).json(&body);
-        assert_eq!(send(request()).status, 401, "{method} {route}");
-        for (rank, token) in tokens.iter().enumerate() {
-            let status = send(request().bearer_auth(token)).status;
-            assert!(
-                (status == 403) == (rank < least) && status != 401 && status < 500,
-                "{method} {route}, role {rank}: {status}"
-            );
-        }
-    }
-    for open in ["/healthz", "/readyz"] {
-        assert_eq!(send(farm.anonymous(Method::GET, open)).status, 200);
-    }
-    let mut agent = farm.command(&["agent", "--simulate", "1", "--data", text(&farm.path("node"))]);
-    say(agent.env("HIPFARM_TOKEN", &tokens[2])).exits(3).complains(&["needs the agent role"]);
-}
-
-#[test]
-fn a_session_cookie_changes_nothing_from_another_site() {
-    let farm = Farm::simulating(0);
-    let signed_in =
-        send(farm.anonymous(Method::GET, &format!("/login?token={}&next=//example.com", farm.token)));
-    assert_eq!(signed_in.headers["location"], "/");
-    let cookie = signed_in.headers["set-cookie"].to_str().unwrap();
-    assert!(cookie.contains("HttpOnly") && !cookie.contains(&farm.token));
-    let post = |origin: &str| {
-        let request =
-            farm.anonymous(Method::POST, "/api/v1/runs").header("cookie", cookie.split(';').next().unwrap());
-        send(request.header("origin", origin).json(&json!({}))).status
-    };
-    assert_eq!((post("http://127.0.0.1:1"), post(&farm.url)), (403, 201));
 }
 
 #[test]

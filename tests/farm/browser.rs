@@ -116,4 +116,22 @@ fn a_run_is_watched_from_sign_in_to_its_log() {
     })
     .unwrap();
     browser.sees("scripts #2");
+
+    browser.click(Locator::LinkText("Fleet"));
+    browser.click(Locator::Css("tbody a.name"));
+    browser.sees("never been out of service");
+    block_on(async {
+        browser.client.find(Locator::Css("[name=reason]")).await?.send_keys(&format!("{MARKUP}\n")).await
+    })
+    .unwrap();
+    browser.click(Locator::XPath("//button[.='Quarantine']"));
+    browser.sees(MARKUP);
+    assert_eq!(
+        (browser.count("#planted"), browser.count("h1 + .is-quarantined"), browser.count("article")),
+        (0, 1, 1)
+    );
+    browser.click(Locator::XPath("//button[.='Restore']"));
+    browser.sees("restored");
+    browser.open(&format!("{}/audit", farm.url));
+    browser.sees("device.quarantine");
 }

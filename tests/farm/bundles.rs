@@ -53,7 +53,9 @@ fn a_registered_suite_can_be_installed_on_the_nodes() {
     farm.set_state("installed");
     assert!(!farm.say(&["register", &suite]).exits(0).stderr.contains("Uploading"));
     farm.run(&["--suite", "scripts"]).exits(0);
-    farm.run(&["--suite", "scrips"]).exits(2).complains(&["hip, hip-faults, hip-drills, scripts"]);
+    farm.run(&["--suite", "scrips"])
+        .exits(2)
+        .complains(&["hip, hip-faults, hip-drills, hip-canary, scripts"]);
 
     fs::remove_dir_all(farm.path("state")).unwrap();
     farm.run(&["--suite", "scripts"]).exits(3).complains(&["is not on this host"]);

@@ -1,94 +1,18 @@
 //! Leases and watermarks: what becomes of work when an agent goes, repeats itself or comes late.
 
-use futures::StreamExt;
 use hipfarm_proto::Verdict::*;
 use hipfarm_proto::api::{CaseResult, Run};
-use hipfarm_proto::wire::agent_message::Message;
 use hipfarm_proto::wire::coordinator_message::Message as Heard;
-use hipfarm_proto::wire::farm_client::FarmClient;
 use hipfarm_proto::wire::record::Entry;
 use hipfarm_proto::wire::*;
 use nix::sys::signal::Signal;
 use reqwest::Method;
 use serde_json::json;
-use tonic::transport::Channel;
 
+use crate::puppet::*;
 use crate::support::*;
 
 const WAITS: &str = "echo >> $STATE/began; until [ -e $STATE/go ]; do sleep 0.05; done";
-
-/// An agent whose every message the test writes.
-struct Puppet<'a> {
-    farm: &'a Farm,
-    key: String,
-    client: FarmClient<Channel>,
-}
-
-impl<'a> Puppet<'a> {
-    fn new(farm: &'a Farm, name: &str) -> Self {
-        Puppet {
-            farm,
-            key: name.repeat(32),
-            client: block_on(FarmClient::connect(farm.url.clone())).unwrap(),
-        }
-    }
-
-    fn signed<T>(&self, message: T) -> tonic::Request<T> {
-        let mut request = tonic::Request::new(message);
-        request
-            .metadata_mut()
-            .insert("authorization", format!("Bearer {}", self.farm.token).parse().unwrap());
-        request
-    }
-
-    /// Connects, holding no lease, and asks for one.
-    fn connect(&self, protocol: u32) -> Result<tonic::Streaming<CoordinatorMessage>, tonic::Status> {
-        let devices =
-            vec![Device { uuid: "SIM-puppet".into(), arch: "sim".into(), lanes: 1, ..Device::default() }];
-        let catalogue = hipfarm_agent::CATALOGUE_DIGEST.into();
-        let hello = Hello {
-            protocol,
-            agent_key: self.key.clone(),
-            host: "puppet".into(),
-            catalogue,
-            devices,
-            ..Hello::default()
-        };
-        let messages =
-            [Message::Hello(hello), Message::Want(Want { device: "SIM-puppet".into(), ahead: false })];
-        let messages = futures::stream::iter(messages.map(|it| AgentMessage { message: Some(it) }))
-            .chain(futures::stream::pending());
-        block_on(self.client.clone().control(self.signed(messages))).map(tonic::Response::into_inner)
-    }
-
-    fn report(&self, lease: &Lease, entries: &[(u32, Entry)]) {
-        let record = |(sequence, entry): &(u32, Entry)| Record {
-            lease: lease.id,
-            sequence: *sequence,
-            entry: Some(entry.clone()),
-        };
-        let records = Records { agent_key: self.key.clone(), records: entries.iter().map(record).collect() };
-        block_on(self.client.clone().report(self.signed(records))).unwrap();
-    }
-}
-
-fn next(stream: &mut tonic::Streaming<CoordinatorMessage>) -> Heard {
-    block_on(stream.message()).unwrap().unwrap().message.unwrap()
-}
-
-fn next_lease(stream: &mut tonic::Streaming<CoordinatorMessage>) -> Lease {
-    std::iter::repeat_with(|| next(stream))
-        .find_map(|heard| if let Heard::Lease(lease) = heard { Some(lease) } else { None })
-        .unwrap()
-}
-
-fn settled(position: u32, outcome: Outcome) -> Entry {
-    Entry::Attempt(CaseAttempt {
-        position,
-        attempt: Some(Attempt::new(outcome, "a \0 in it")),
-        settles: true,
-    })
-}
 
 #[test]
 fn records_are_stored_once_and_late_ones_as_evidence() {
@@ -106,7 +30,7 @@ fn records_are_stored_once_and_late_ones_as_evidence() {
     assert!(
         matches!(next(&mut stranger.connect(protocol).unwrap()), Heard::Welcome(it) if it.refused == ["SIM-puppet"])
     );
-    stranger.report(&first, &[(1, settled(1, Outcome::Passed)), (2, Entry::End(End {}))]);
+    stranger.report(&first, &[(1, settled(1, Outcome::Passed)), (2, Entry::End(End::default()))]);
     for _ in 0..2 {
         puppet.report(&first, &[(1, settled(0, Outcome::Passed)), (2, settled(99, Outcome::Passed))]);
     }
@@ -118,7 +42,11 @@ fn records_are_stored_once_and_late_ones_as_evidence() {
     puppet.report(&first, &[(3, settled(1, Outcome::Failed))]);
     puppet.report(
         &second,
-        &[(1, settled(1, Outcome::Passed)), (2, settled(2, Outcome::Passed)), (3, Entry::End(End {}))],
+        &[
+            (1, settled(1, Outcome::Passed)),
+            (2, settled(2, Outcome::Passed)),
+            (3, Entry::End(End::default())),
+        ],
     );
     farm.get("/api/v1/runs/1/events");
     puppet.report(&first, &[(4, settled(2, Outcome::Crashed))]);
@@ -133,7 +61,7 @@ fn records_are_stored_once_and_late_ones_as_evidence() {
 
 /// Signals the agent that has the case, and sees the case pass on another.
 fn work_moves_after(signal: Signal) {
-    let farm = Farm::simulating(0);
+    let farm = Farm::start(&["--simulate", "0", "--lease-period", "4s"]);
     let first = farm.agent("first", &["--simulate", "1"]);
     let run = Process::capture(&mut farm.run_command(&[&farm.scripts("", &[("waits", WAITS, "")])]));
     farm.wait_for_state("began");
@@ -181,4 +109,53 @@ fn work_that_has_not_started_goes_to_a_device_that_is_free() {
     let _free = farm.agent("free", &["--simulate", "1"]);
     let report = run.finish().exits(0).report();
     assert_ne!(report.of("waits").attempts[0].device, report.of("frees").attempts[0].device);
+}
+
+#[test]
+fn a_lease_that_gets_nowhere_is_taken_from_an_agent_that_is_alive() {
+    let farm = Farm::start(&["--simulate", "0", "--lease-period", "1s"]);
+    let puppet = Puppet::new(&farm, "a");
+    let mut connection = puppet.connect(hipfarm_proto::PROTOCOL_VERSION).unwrap();
+    send(
+        farm.request(Method::POST, "/api/v1/runs")
+            .json(&json!({"suite": "hip-drills", "filter": ["*Outlasts*"], "on": {"backend": "sim"}})),
+    );
+    next_lease(&mut connection);
+    let _agent = farm.agent("node", &["--simulate", "1"]);
+    assert!(farm.get("/api/v1/runs/1/events").text().contains(r#""counts":{"timed_out":1}"#));
+    let stalled = farm.devices().remove(0);
+    assert_eq!(stalled.state, hipfarm_proto::api::DeviceState::Idle);
+    assert!(stalled.warnings()[0].contains("behind"), "{stalled:?}");
+}
+
+/// The case kills the agent whose worker started it.
+const KILLS_ITS_AGENT: &str =
+    "echo >> $STATE/kills; read _ _ _ agent _ < /proc/$PPID/stat; kill -KILL $agent; sleep 60";
+
+#[test]
+fn a_case_that_takes_down_two_hosts_is_blamed_and_its_neighbours_are_not() {
+    let farm = Farm::start(&["--simulate", "0", "--lease-period", "3s"]);
+    let me = nix::unistd::User::from_uid(nix::unistd::Uid::effective()).unwrap().unwrap().name;
+    let mut agents =
+        ["a", "b", "c", "d"].map(|name| farm.agent(name, &["--simulate", "2", "--case-user", &me]));
+    let suite = farm.numbered(60, &format!("sleep 0.2; [ $N != 17 ] || {{ {KILLS_ITS_AGENT}; }}"));
+    let report = farm.run(&[&suite]).exits(1).report();
+    assert_eq!(report.run.counts.to_string(), "59 passed, 1 crashed");
+    assert!(report.message("case 17").contains("took down its host"), "{:?}", report.of("case 17"));
+    assert_eq!(farm.state("kills").len(), 2);
+    assert_eq!(agents.iter_mut().filter_map(|agent| agent.0.try_wait().unwrap()).count(), 2);
+}
+
+#[test]
+fn confirming_that_a_loss_cut_short_is_taken_up_elsewhere() {
+    let farm = Farm::start(&["--simulate", "0", "--lease-period", "3s"]);
+    let first = farm.agent("first", &["--simulate", "1"]);
+    let clashes =
+        "sleep 0.3; [ ! -e busy ] || exit 1; [ -e $STATE/alone ] || { touch $STATE/alone; sleep 60; }";
+    let suite = farm.scripts("", &[("hog", "touch busy; sleep 0.8; rm busy", ""), ("clashes", clashes, "")]);
+    let run = Process::capture(&mut farm.run_command(&[&suite]));
+    farm.wait_for_state("alone");
+    first.signal(Signal::SIGKILL);
+    let _second = farm.agent("second", &["--simulate", "1"]);
+    run.finish().exits(0).report().assert_verdicts(&[(Passed, &["hog"]), (OrderDependent, &["clashes"])]);
 }

@@ -2,8 +2,10 @@
 
 mod api;
 mod auth;
+mod oidc;
 mod pages;
 mod problem;
+mod throttle;
 
 use std::sync::Arc;
 
@@ -16,28 +18,37 @@ use axum::{Router, middleware};
 use hipfarm_coordinator::{Coordinator, Error};
 use hipfarm_proto::api::Run;
 
+pub use crate::oidc::{Provider, RoleRule};
 use crate::problem::Answer;
 
 #[derive(Clone)]
 struct App {
     farm: Arc<Coordinator>,
     public_url: Option<Arc<str>>,
+    provider: Option<Arc<Provider>>,
+    throttle: Arc<throttle::Throttle>,
 }
+
+/// The extension of a request that came over TLS.
+#[derive(Clone, Copy)]
+pub struct Encrypted;
 
 /// Everything that the farm's port serves: REST, pages and gRPC. `public_url` is how users reach
 /// it, where a proxy makes that differ from the request's `Host`.
-pub fn router(farm: Arc<Coordinator>, public_url: Option<&str>) -> Router {
+pub fn router(farm: Arc<Coordinator>, public_url: Option<&str>, provider: Option<Provider>) -> Router {
     let grpc = farm.grpc_routes();
-    let app = App { farm, public_url: public_url.map(|url| url.trim_end_matches('/').into()) };
+    let public_url = public_url.map(|url| url.trim_end_matches('/').into());
+    let app = App { farm, public_url, provider: provider.map(Arc::new), throttle: Arc::default() };
     let guarded = api::routes().merge(pages::routes()).route("/metrics", get(metrics));
     guarded
         .route_layer(middleware::from_fn_with_state(app.clone(), auth::guard))
         .merge(auth::routes())
+        .merge(oidc::routes())
         .merge(pages::assets())
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))
         .fallback(async || problem::Failure::from(Error::NotFound("such route".into())))
-        .layer(middleware::from_fn(problem::render))
+        .layer(middleware::from_fn_with_state(app.clone(), problem::render))
         .layer(middleware::map_response(protect))
         .with_state(app)
         .merge(grpc)
@@ -46,7 +57,7 @@ pub fn router(farm: Arc<Coordinator>, public_url: Option<&str>) -> Router {
 async fn ready(State(app): State<App>) -> Answer<&'static str> {
     match app.farm.is_ready().await {
         true => Ok("ready\n"),
-        false => Err(Error::Unavailable("the database does not answer".into()).into()),
+        false => Err(Error::Unavailable("it is stopping, or its database does not answer".into()).into()),
     }
 }
 
@@ -77,7 +88,8 @@ impl Origin {
         let host = request.headers.get(header::HOST).and_then(|host| host.to_str().ok());
         let host =
             host.or(request.uri.authority().map(|authority| authority.as_str())).unwrap_or("localhost");
-        Origin(app.public_url.as_deref().map_or_else(|| format!("http://{host}"), Into::into))
+        let scheme = if request.extensions.get::<Encrypted>().is_some() { "https" } else { "http" };
+        Origin(app.public_url.as_deref().map_or_else(|| format!("{scheme}://{host}"), Into::into))
     }
 
     fn locate(&self, mut run: Run) -> Run {

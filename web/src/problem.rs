@@ -1,7 +1,7 @@
 //! Gives every error one shape: a page for a browser, and `application/problem+json` for the rest.
 
 use axum::Json;
-use axum::extract::Request;
+use axum::extract::{Request, State};
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
@@ -9,7 +9,7 @@ use hipfarm_coordinator::Error;
 use hipfarm_proto::Invalid;
 use hipfarm_proto::api::Problem;
 
-use crate::pages;
+use crate::{App, pages};
 
 const LONGEST_DETAIL: usize = 1 << 20;
 
@@ -54,7 +54,7 @@ impl IntoResponse for Failure {
     }
 }
 
-pub async fn render(request: Request, next: Next) -> Response {
+pub async fn render(State(app): State<App>, request: Request, next: Next) -> Response {
     let accepts =
         request.headers().get(header::ACCEPT).and_then(|value| value.to_str().ok()).unwrap_or_default();
     let wants_page = accepts.contains("text/html") && !request.uri().path().starts_with("/api/");
@@ -69,13 +69,15 @@ pub async fn render(request: Request, next: Next) -> Response {
     let detail = if detail.is_empty() { title.into() } else { String::from_utf8_lossy(&detail).into() };
     let problem = Problem { title: title.into(), status: status.as_u16(), detail };
     let mut response = match wants_page {
-        true => (status, pages::problem(problem, &place)).into_response(),
+        true => (status, pages::problem(problem, &place, app.provider.is_some())).into_response(),
         false => {
             (status, [(header::CONTENT_TYPE, "application/problem+json")], Json(problem)).into_response()
         }
     };
     if status == StatusCode::UNAUTHORIZED {
         response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+    } else if status == StatusCode::TOO_MANY_REQUESTS {
+        response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
     }
     response
 }

@@ -113,6 +113,11 @@ impl Gpu {
         Ok(value)
     }
 
+    /// Whether the run-time compiler is installed.
+    pub fn can_compile(&self) -> bool {
+        self.device.runtime.compiler_version().is_ok()
+    }
+
     /// Every NVIDIA GPU does, so CUDA has no attribute for it.
     #[track_caller]
     pub fn supports_images(&self) -> Checked<bool> {

@@ -12,6 +12,7 @@ use hipfarm_proto::bundle::Bundle;
 use hipfarm_proto::wire::Checkout;
 use tokio::sync::Mutex;
 
+use crate::Account;
 use crate::uplink::Uplink;
 
 const FETCHES_AT_ONCE: usize = 8;
@@ -36,6 +37,7 @@ impl Cache {
         uplink: &Uplink,
         digest: Digest,
         into: PathBuf,
+        owner: Option<Account>,
         sibling: impl Fn() -> Option<PathBuf>,
     ) -> Result<Checkout> {
         let _in_use = self.in_use.lock().await;
@@ -56,7 +58,8 @@ impl Cache {
 
         let (folder, limit_bytes, sibling) = (self.folder.clone(), self.limit_bytes, sibling());
         tokio::task::spawn_blocking(move || {
-            let checkout = super::checkout::unpack(bundle, &folder, sibling.as_deref(), &into);
+            let checkout =
+                super::checkout::unpack(bundle, &folder, sibling.as_deref(), &into, owner.as_ref());
             trim(&folder, limit_bytes).and(checkout)
         })
         .await?

@@ -1,49 +1,39 @@
-//! The agent's link to the coordinator. Control and results have a connection each, so that a
+//! The agent's link to the coordinators. Control and results have a connection each, so that a
 //! backlog of results never delays a heartbeat.
 
 mod blobs;
 mod control;
+mod line;
 mod spool;
 
 use std::collections::HashMap;
+use std::convert::Infallible;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
-use hipfarm_proto::limits;
+use anyhow::Result;
+use hipfarm_proto::PROTOCOL_VERSION;
 use hipfarm_proto::wire::agent_message::Message;
-use hipfarm_proto::wire::farm_client::FarmClient;
 use hipfarm_proto::wire::record::Entry;
-use hipfarm_proto::wire::{Hello, Lease, Records, Want};
-use tokio::sync::{mpsc, oneshot};
+use hipfarm_proto::wire::{Hello, Lease, OutOfService, Readings, Records, Want};
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
-use tonic::metadata::AsciiMetadataValue;
-use tonic::service::interceptor::InterceptedService;
-use tonic::transport::{Channel, ClientTlsConfig, Endpoint};
+use tonic::Status;
 
-pub use self::spool::Spool;
+use self::line::{Line, Retry};
+pub use self::spool::{Spool, is_disk_full};
+use crate::Farm;
 
-/// After this long without an answer, a connection counts as dead.
-const PATIENCE: Duration = Duration::from_secs(10);
-
-type Client = FarmClient<InterceptedService<Channel, Bearer>>;
-
-#[derive(Clone)]
-struct Bearer(AsciiMetadataValue);
-
-impl tonic::service::Interceptor for Bearer {
-    fn call(&mut self, mut request: tonic::Request<()>) -> Result<tonic::Request<()>, tonic::Status> {
-        request.metadata_mut().insert("authorization", self.0.clone());
-        Ok(request)
-    }
-}
+/// Longer than a coordinator waits for its database.
+const REPORT_TIME: Duration = Duration::from_secs(90);
 
 pub struct Uplink {
-    url: String,
     hello: Hello,
-    control: Client,
-    data: Client,
+    control: Line,
+    data: Line,
     pub spool: Spool,
+    /// None until the devices have been enrolled.
+    pub out_of_service: watch::Sender<Option<OutOfService>>,
     state: Mutex<State>,
 }
 
@@ -53,12 +43,27 @@ struct State {
     outbox: Option<mpsc::UnboundedSender<Message>>,
     /// By device. They are sent again on each new connection.
     wants: HashMap<String, (Want, oneshot::Sender<Granted>)>,
-    /// Each lease until its end is stored, with the token that revokes it.
-    held: HashMap<i64, CancellationToken>,
+    /// Each lease until its end is stored.
+    held: HashMap<i64, Held>,
+    newest_lease: i64,
     /// The long cases now running, by lease and position: since when, and the end of their output.
     live: HashMap<(i64, u32), (Instant, Vec<u8>)>,
     /// Devices that another agent holds.
     refused: Vec<String>,
+    trouble: Option<String>,
+    /// Until a heartbeat has taken them.
+    readings: Option<Readings>,
+    /// Part of a suite has arrived since the last heartbeat, which any lease may be waiting for.
+    has_fetched: bool,
+}
+
+#[derive(Default)]
+struct Held {
+    device: String,
+    revoked: CancellationToken,
+    /// Since the last heartbeat.
+    has_advanced: bool,
+    waits: u32,
 }
 
 pub struct Granted {
@@ -66,41 +71,28 @@ pub struct Granted {
     pub revoked: CancellationToken,
 }
 
-/// Waits a little longer after each failure, and by a random amount so that a fleet does not return as one.
-#[derive(Default)]
-struct Backoff(u32);
+/// For as long as it lives, a lease is waiting for others and is not stalled itself.
+pub struct Waiting<'a>(&'a Uplink, i64);
 
-impl Backoff {
-    async fn wait(&mut self) {
-        let longest = Duration::from_millis(100 << self.0.min(4));
-        self.0 += 1;
-        tokio::time::sleep(longest.mul_f64(rand::random_range(0.5..1.0))).await;
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        self.0.change_lease(self.1, |held| {
+            (held.waits, held.has_advanced) = (held.waits.saturating_sub(1), true)
+        });
     }
 }
 
 impl Uplink {
-    pub fn new(url: &str, token: &str, hello: Hello) -> Result<Uplink> {
-        let mut endpoint = Endpoint::from_shared(url.to_owned())
-            .with_context(|| format!("{url:?} is not a URL"))?
-            .connect_timeout(PATIENCE / 4)
-            .http2_keep_alive_interval(PATIENCE / 2)
-            .keep_alive_timeout(PATIENCE / 2);
-        if url.starts_with("https:") {
-            endpoint = endpoint.tls_config(ClientTlsConfig::new().with_native_roots())?;
-        }
-        let mut bearer: AsciiMetadataValue =
-            format!("Bearer {}", token.trim()).parse().context("the token is malformed")?;
-        bearer.set_sensitive(true);
-        let client = || {
-            FarmClient::with_interceptor(endpoint.connect_lazy(), Bearer(bearer.clone()))
-                .max_decoding_message_size(limits::CASE_LIST)
-        };
+    pub fn new(farm: &Farm, hello: Hello, spool: Spool) -> Result<Uplink> {
+        // Agents that are given the same list spread over it.
+        let first = rand::random_range(0..farm.urls.len());
+        let (control, data) = (Line::new(farm, first)?, Line::new(farm, first)?);
         Ok(Uplink {
-            url: url.into(),
             hello,
-            control: client(),
-            data: client(),
-            spool: Spool::default(),
+            control,
+            data,
+            spool,
+            out_of_service: watch::Sender::default(),
             state: Mutex::default(),
         })
     }
@@ -109,11 +101,16 @@ impl Uplink {
         self.state.lock().unwrap()
     }
 
-    /// Keeps both connections going. It returns only if the coordinator turns the agent away.
-    pub async fn run(&self, joined: &CancellationToken) -> anyhow::Error {
+    /// Keeps both connections going. It returns only if the farm turns the agent away.
+    pub async fn run(&self) -> Result<Infallible> {
+        let control = async {
+            // A hello gives up the leases of an earlier life, so what they did has to be in first.
+            self.spool.delivered().await;
+            self.stay_connected().await
+        };
         tokio::select! {
-            refusal = self.stay_connected(joined) => refusal,
-            never = self.report() => match never {},
+            refusal = control => refusal,
+            refusal = self.report() => refusal,
         }
     }
 
@@ -132,8 +129,47 @@ impl Uplink {
         self.state().outbox.is_some()
     }
 
+    /// Whether no other agent holds the device.
     pub fn holds_device(&self, uuid: &str) -> bool {
         !self.state().refused.iter().any(|refused| refused == uuid)
+    }
+
+    pub fn may_use_device(&self, uuid: &str) -> bool {
+        self.holds_device(uuid) && self.out_of_service.borrow().as_ref().is_none_or(|out| !out.contains(uuid))
+    }
+
+    /// The device's leases before this one have all ended.
+    pub fn first_open_lease(&self, uuid: &str) -> i64 {
+        let state = self.state();
+        let open = state.held.iter().filter(|(_, held)| held.device == uuid).map(|(id, _)| *id);
+        open.min().unwrap_or(state.newest_lease + 1)
+    }
+
+    fn change_lease(&self, lease: i64, change: impl FnOnce(&mut Held)) {
+        self.state().held.get_mut(&lease).map(change);
+    }
+
+    pub fn note_progress(&self, lease: i64) {
+        self.change_lease(lease, |held| held.has_advanced = true);
+    }
+
+    pub fn waiting(&self, lease: i64) -> Waiting<'_> {
+        self.change_lease(lease, |held| held.waits += 1);
+        Waiting(self, lease)
+    }
+
+    /// Says why the agent takes no work, or with `None` that it does again.
+    pub fn set_trouble(&self, trouble: Option<String>) {
+        let mut state = self.state();
+        if state.trouble != trouble {
+            trouble.iter().for_each(|trouble| tracing::warn!("taking no work: {trouble}"));
+            state.trouble = trouble;
+            state.beat();
+        }
+    }
+
+    pub fn show_readings(&self, readings: Readings) {
+        self.state().readings = Some(readings);
     }
 
     /// Shows a case as running, or with `None` no longer.
@@ -145,25 +181,34 @@ impl Uplink {
     }
 
     /// Sends the spool's records in order, each until it is acknowledged.
-    async fn report(&self) -> std::convert::Infallible {
+    async fn report(&self) -> Result<Infallible> {
         loop {
-            let records = self.spool.oldest().await;
-            let ended: Vec<i64> = records
-                .iter()
-                .filter(|it| matches!(it.entry, Some(Entry::End(_))))
-                .map(|it| it.lease)
-                .collect();
-            let (count, message) =
-                (records.len(), Records { agent_key: self.hello.agent_key.clone(), records });
-            let mut backoff = Backoff::default();
-            while let Err(status) = self.data.clone().report(message.clone()).await {
-                if backoff.0 == 0 {
-                    tracing::warn!("results are waiting for the coordinator: {}", status.message());
-                }
-                backoff.wait().await;
+            let (mut records, bytes) = self.spool.oldest().await;
+            self.upload_artifacts(&mut records).await;
+            let (message, mut retry) = (
+                Records { agent_key: self.hello.agent_key.clone(), records, protocol: PROTOCOL_VERSION },
+                Retry::default(),
+            );
+            loop {
+                let (mut client, mut moves) = (self.data.client(), self.data.current.subscribe());
+                let status = tokio::select! {
+                    answer = client.report(message.clone()) => if let Err(status) = answer { status } else { break },
+                    _ = moves.changed() => continue,
+                    () = tokio::time::sleep(REPORT_TIME) => Status::unavailable("no answer"),
+                };
+                tokio::join!(self.spool.sync(), retry.after(&self.data, "results are waiting for", &status))
+                    .1?;
             }
-            self.state().held.retain(|lease, _| !ended.contains(lease));
-            self.spool.acknowledge(count);
+            for record in message.records {
+                match record.entry {
+                    Some(Entry::Attempt(_)) => {
+                        tracing::trace!("delivered attempt {} {}", record.lease, record.sequence)
+                    }
+                    Some(Entry::End(_)) => drop(self.state().held.remove(&record.lease)),
+                    _ => {}
+                }
+            }
+            self.spool.acknowledge(bytes);
         }
     }
 }

@@ -1,16 +1,16 @@
 //! Keeps the files that a case leaves in its artifact folder.
 
 use std::fs::{self, File};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
 use hipfarm_proto::{Artifact, Attempt, limits, text};
 
+use super::Host;
 use crate::bundle;
-use crate::uplink::Uplink;
 
-/// Uploads the folder's files, and empties it. Links are not followed: they could lead anywhere.
-pub async fn collect(uplink: &Uplink, folder: &Path, attempt: &mut Attempt) {
+/// Spools the folder's files, and empties it. Links are not followed: they could lead anywhere.
+pub async fn collect(host: &Host, folder: &Path, attempt: &mut Attempt) {
     if fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_none()) {
         return;
     }
@@ -27,12 +27,21 @@ pub async fn collect(uplink: &Uplink, folder: &Path, attempt: &mut Attempt) {
             continue;
         }
         bytes += size;
-        let upload = async {
-            uplink
-                .upload(File::options().read(true).custom_flags(nix::libc::O_NOFOLLOW).open(found.path())?)
-                .await
+        let keep = async {
+            let file = File::options()
+                .read(true)
+                .custom_flags(nix::libc::O_NOFOLLOW | nix::libc::O_NONBLOCK)
+                .open(found.path())?;
+            // Another case may have swapped a folder for a link by now, to have root read for it.
+            let opened = file.metadata()?;
+            if !opened.is_file()
+                || host.place.account.as_ref().is_some_and(|account| account.user != opened.uid())
+            {
+                return Err(std::io::Error::other("it is not a file of the case's own"));
+            }
+            host.uplink.spool.keep_file(file, size).await
         };
-        match upload.await {
+        match keep.await {
             Ok(digest) => attempt.artifacts.push(Artifact { path, size, digest: digest.to_string() }),
             Err(error) => attempt.notes.push(format!("can't keep the artifact {path}: {error:#}")),
         }
@@ -45,5 +54,5 @@ pub async fn collect(uplink: &Uplink, folder: &Path, attempt: &mut Attempt) {
         ));
     }
     bundle::remove_folder(folder);
-    let _ = fs::create_dir(folder);
+    let _ = host.place.make_folder(folder);
 }

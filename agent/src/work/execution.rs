@@ -90,6 +90,8 @@ pub struct Execution<'a> {
     trouble: Option<String>,
     running: Option<Running>,
     phase: Phase<'a>,
+    /// How long the agent had been frozen for in all, when the phase began.
+    frozen: Duration,
     seen: HashMap<usize, Seen>,
     states: Vec<State>,
     is_lone: bool,
@@ -115,7 +117,6 @@ impl<'a> Execution<'a> {
                 cases: tasks.iter().map(|task| task.case.clone()).collect(),
                 device: Some(host.devices.all[devices[0]].clone()),
                 artifacts: hired.artifacts.to_string_lossy().into(),
-                kernel_cache: host.kernel_cache.to_string_lossy().into(),
             };
             hired.worker().send(Request::Execute(job)).await;
         }
@@ -126,6 +127,7 @@ impl<'a> Execution<'a> {
             hired: hired.ok(),
             running: None,
             phase: Phase::Until(Instant::now() + WORKER_TIME),
+            frozen: host.pulse.frozen(),
             seen: HashMap::new(),
             states: vec![State::Awaited; tasks.len()],
             is_lone: tasks.len() == 1 && (!case.is_built_in() || !shares_worker),
@@ -210,7 +212,9 @@ impl<'a> Execution<'a> {
                 }
             }
             Some(Event::Error(trouble)) => (self.trouble, self.hired) = (Some(trouble), None),
-            Some(Event::Discovered(_) | Event::Listed(_)) | None => return self.on_death().await,
+            Some(Event::Discovered(_) | Event::Listed(_) | Event::Readings(_)) | None => {
+                return self.on_death().await;
+            }
         }
         None
     }
@@ -225,7 +229,7 @@ impl<'a> Execution<'a> {
         if task.case.is_built_in() {
             self.is_reusable &= !attempt.outcome().is_failure();
         } else if self.tasks.len() == 1 {
-            artifacts::collect(&self.place.host.uplink, &hired.artifacts, &mut attempt).await;
+            artifacts::collect(self.place.host, &hired.artifacts, &mut attempt).await;
         }
         let ended = self.end(index, attempt, &hired.history);
         hired.history.push(ended.task.clone());
@@ -259,6 +263,16 @@ impl<'a> Execution<'a> {
     }
 
     async fn on_alarm(&mut self) -> Option<Ended> {
+        // While the agent stood still, so may have the case, and its end could not be seen.
+        let frozen = self.place.host.pulse.frozen();
+        let lost = frozen.saturating_sub(std::mem::replace(&mut self.frozen, frozen));
+        if !lost.is_zero() {
+            self.phase = match self.phase {
+                Phase::Stopping(index, _) => Phase::Stopping(index, Instant::now() + lost),
+                Phase::Until(_) | Phase::Overtime(_) => Phase::Until(Instant::now() + lost),
+            };
+            return None;
+        }
         let worker = self.hired.as_mut()?.worker();
         let (Some(running), Phase::Until(_) | Phase::Overtime(_)) = (&self.running, &self.phase) else {
             worker.kill();
@@ -270,11 +284,13 @@ impl<'a> Execution<'a> {
         if let Some(pass) = self.place.pass.filter(|pass| deserves_overtime && pass.has_had_neighbours()) {
             let limit = task.case.timeout();
             self.seen.entry(running.index).or_default().overtime = true;
-            self.phase = Phase::Overtime(
-                pass.clear_device()
-                    .then(move |since| tokio::time::sleep_until((since + limit).into()))
-                    .boxed(),
-            );
+            let waiting = self.place.host.uplink.waiting(task.lease);
+            let alone = async move {
+                let since = pass.clear_device().await;
+                drop(waiting);
+                tokio::time::sleep_until((since + limit).into()).await
+            };
+            self.phase = Phase::Overtime(alone.boxed());
             return None;
         }
         self.phase = Phase::Stopping(running.index, Instant::now() + 2 * KILL_TIME);
@@ -291,7 +307,9 @@ impl<'a> Execution<'a> {
         let neighbours = self.place.pass.map(|pass| pass.turn_to(task.cloned())).unwrap_or_default();
         if !matches!(self.phase, Phase::Stopping(..)) {
             self.phase = Phase::Until(Instant::now() + task.map_or(WORKER_TIME, |task| task.case.timeout()));
+            self.frozen = self.place.host.pulse.frozen();
         }
+        task.into_iter().for_each(|task| self.place.host.uplink.note_progress(task.lease));
         if let Some(Running { index, since, is_shown, .. }) = std::mem::replace(&mut self.running, next) {
             let seen = self.seen.entry(index).or_default();
             (seen.took, seen.neighbours) = (since.elapsed(), neighbours);
@@ -333,6 +351,7 @@ impl<'a> Execution<'a> {
         }
         (attempt.own_process, attempt.predecessors, attempt.neighbours) =
             (self.is_lone, before.len() as u32, neighbours.count);
+        self.place.host.health[self.place.devices[0]].remember(&task.case.name, attempt.outcome());
         if !attempt.outcome().is_failure() {
             attempt.reproduce.clear();
             return Ended { task, attempt, company: Company::default() };

@@ -1,4 +1,5 @@
-//! Carries out one lease, and accounts for every case of it: each is settled or given back.
+//! Carries out one lease, and accounts for every case of it: each is settled, given back, or left
+//! for the coordinator to requeue.
 
 use std::collections::BTreeMap;
 use std::io::Write;
@@ -10,15 +11,14 @@ use futures::future::join_all;
 use hipfarm_proto::wire::record::Entry;
 use hipfarm_proto::wire::worker_event::Event;
 use hipfarm_proto::wire::worker_request::Request;
-use hipfarm_proto::wire::{Assignment, Listing, listing};
-use hipfarm_proto::{Attempt, Case, Isolation, Outcome};
+use hipfarm_proto::wire::{self, Assignment, Doubt, Listing, Probe, listing};
+use hipfarm_proto::{Attempt, Case, Isolation, Outcome, PROBE_REPEATS};
 use prost::Message;
 use tokio::sync::oneshot;
-use tokio_util::sync::CancellationToken;
 
 use super::Host;
 use super::confirm::{Finding, Inquiry};
-use super::execution::{Ended, Execution, Place};
+use super::execution::{Company, Ended, Execution, Place};
 use super::gate::{Needs, Pass};
 use super::reporter::Reporter;
 use super::run::{Run, Task};
@@ -28,51 +28,75 @@ use crate::uplink::Granted;
 const START_WITHIN: Duration = Duration::from_secs(2);
 /// How long a confirmation waits for its device to fall idle, before it has the device cleared.
 const POLITE_WAIT: Duration = Duration::from_secs(60);
+/// How long a suspect waits for the one before it. Long cases would take hours one at a time.
+const SUSPECT_WAIT: Duration = Duration::from_secs(10);
+/// A signal to all of a host's processes may reach a case a moment before it reaches the agent.
+const SIGNAL_LAG: Duration = Duration::from_millis(20);
 
 /// `queuing` is dropped once the lease's first jobs are at the gate.
-pub async fn serve(
-    host: Arc<Host>,
-    device: usize,
-    granted: Granted,
-    queuing: oneshot::Sender<()>,
-    stop: CancellationToken,
-) {
+pub async fn serve(host: Arc<Host>, device: usize, granted: Granted, queuing: oneshot::Sender<()>) {
     let Granted { lease, revoked } = granted;
-    let (run, id) = (host.run_of(&lease), lease.id);
-    let task = |Assignment { position, case, known_failure }| {
-        Arc::new(Task {
+    let (run, id, probe) = (host.run_of(&lease), lease.id, lease.probe());
+    let (mut tasks, mut doubts) = (Vec::new(), Vec::new());
+    for Assignment { position, case, known_failure, doubt } in lease.cases {
+        let task = Arc::new(Task {
             run: run.clone(),
             lease: id,
             position,
             case: case.unwrap_or_default(),
             known_failure,
-        })
-    };
-    let tasks: Vec<Arc<Task>> = lease.cases.into_iter().map(task).collect();
-    let work = Work { host: &host, device, run: &run, reporter: Reporter::new(&host.uplink, id, &tasks) };
+        });
+        doubts.extend(doubt.map(|doubt| resumed(&task, doubt)));
+        tasks.push(task);
+    }
+    let reporter = Reporter::new(&host.uplink, id, &tasks, probe != Probe::None);
+    let work = Work { host: &host, device, run: &run, lease: id, is_suspect: lease.suspect, probe, reporter };
 
     tokio::select! {
-        () = work.carry_out(&tasks, queuing) => {}
+        () = work.carry_out(&tasks, doubts, queuing) => {}
         () = revoked.cancelled() => {}
-        () = stop.cancelled() => {}
+        () = host.halted.cancelled() => {}
     }
     work.reporter.close();
+}
+
+/// A failure that an earlier lease reported, and did not live to confirm.
+fn resumed(task: &Arc<Task>, doubt: Doubt) -> Ended {
+    let Task { run, lease, position, .. } = &**task;
+    let companion = |case| {
+        Arc::new(Task { run: run.clone(), lease: *lease, position: *position, case, known_failure: false })
+    };
+    let attempt = Attempt::new(doubt.outcome(), "");
+    let [before, beside] =
+        [doubt.before, doubt.beside].map(|cases| cases.into_iter().map(companion).collect());
+    Ended { task: task.clone(), attempt, company: Company { before, beside } }
 }
 
 struct Work<'a> {
     host: &'a Host,
     device: usize,
     run: &'a Run,
+    lease: i64,
+    /// A host went down with its cases.
+    is_suspect: bool,
+    probe: Probe,
     reporter: Reporter<'a>,
 }
 
 impl<'a> Work<'a> {
-    async fn carry_out(&self, tasks: &[Arc<Task>], queuing: oneshot::Sender<()>) {
+    async fn carry_out(&self, tasks: &[Arc<Task>], doubts: Vec<Ended>, queuing: oneshot::Sender<()>) {
         let prepared = self
             .run
             .prepare(self.host, self.device)
             .await
             .map_err(|error| format!("can't fetch the suite: {error:#}"));
+        // These are the host's fault and will pass, or another host can do the work.
+        let lacks_peers =
+            tasks.iter().any(|task| self.devices_for(&task.case).len() <= task.case.peers as usize);
+        if lacks_peers || self.host.trouble().is_some() {
+            self.host.draining.run_until_cancelled(tokio::time::sleep(START_WITHIN / 4)).await;
+            return;
+        }
         if tasks.is_empty() {
             drop(queuing);
             let listed = async {
@@ -80,8 +104,20 @@ impl<'a> Work<'a> {
                 self.list().await.map_err(|error| format!("{error:#}"))
             }
             .await;
-            let listing = Some(listed.map_or_else(listing::Listing::Error, listing::Listing::Blob));
-            return self.reporter.record(Entry::Listing(Listing { listing }));
+            if listed.is_ok() || self.host.trouble().is_none() {
+                let listing = Some(listed.map_or_else(listing::Listing::Error, listing::Listing::Blob));
+                self.reporter.record(Entry::Listing(Listing { listing }));
+            }
+            return;
+        }
+        let _turn = match self.is_suspect {
+            true => tokio::time::timeout(SUSPECT_WAIT, self.host.suspect.lock()).await.ok(),
+            false => None,
+        };
+        if prepared.is_ok() && !doubts.is_empty() {
+            drop(queuing);
+            self.announce().await;
+            return drop(join_all(doubts.into_iter().map(|failure| self.look_into(failure))).await);
         }
         let mut stages = BTreeMap::<u32, Vec<&Arc<Task>>>::new();
         tasks.iter().for_each(|task| {
@@ -104,7 +140,7 @@ impl<'a> Work<'a> {
             let queue = |(nth, job): (usize, Vec<Arc<Task>>)| {
                 let (pass, stays) = (
                     self.queue(&job[0].case, false),
-                    job[0].case.chain.is_some() || (nth == 0 && keeps_first),
+                    job[0].case.chain.is_some() || self.is_suspect || (nth == 0 && keeps_first),
                 );
                 self.run_job(pass, job, stays)
             };
@@ -125,9 +161,7 @@ impl<'a> Work<'a> {
             .clone()
             .err()
             .or(broken.map(|name| format!("its fixture's set-up, {name}, did not pass")));
-        let too_few = (self.devices_for(case).len() <= case.peers as usize)
-            .then(|| "its host has too few devices".into());
-        trouble.or(too_few).map(|trouble| Attempt::new(Outcome::NotRun, trouble))
+        trouble.map(|trouble| Attempt::new(Outcome::NotRun, trouble))
     }
 
     /// The lease's device first, then the others that the case takes.
@@ -136,7 +170,7 @@ impl<'a> Work<'a> {
         let others = (1..all.len()).map(|step| (self.device + step) % all.len());
         let usable = others.filter(|&other| {
             (whole_host || all[other].arch == all[self.device].arch)
-                && self.host.uplink.holds_device(&all[other].uuid)
+                && self.host.uplink.may_use_device(&all[other].uuid)
         });
         [self.device]
             .into_iter()
@@ -154,38 +188,98 @@ impl<'a> Work<'a> {
         })
     }
 
+    async fn announce(&self) {
+        if self.is_suspect {
+            self.reporter.begin().await;
+        }
+    }
+
     async fn run_job(&self, mut pass: Pass<'a, Arc<Task>>, tasks: Vec<Arc<Task>>, stays: bool) {
+        let (waiting, is_chained) = (self.host.uplink.waiting(self.lease), tasks[0].case.chain.is_some());
+        // A chain is no good unless it is whole, so it goes on for as long as a drain allows.
+        let is_draining = || self.host.draining.is_cancelled() && !is_chained;
         while tokio::time::timeout(START_WITHIN, pass.admitted()).await.is_err() {
-            if !stays && self.host.uplink.is_connected() {
+            if is_draining() || (!stays && self.host.uplink.is_connected()) {
                 return self.reporter.give_back(tasks.iter().map(|task| task.position).collect());
             }
         }
+        drop(waiting);
         if tasks[0].case.isolation() >= Isolation::Exclusive {
             self.host.pool.vacate(&pass.devices).await;
         }
+        self.announce().await;
         let place = Place { host: self.host, devices: &pass.devices, pass: Some(&pass) };
-        let (mut processes, mut doubtful) = (vec![tasks], Vec::new());
-        while let Some(tasks) = processes.pop() {
-            let mut execution = Execution::start(place, &tasks, false).await;
+        if self.probe != Probe::None {
+            return self.repeat(place, &tasks).await;
+        }
+        let (mut processes, mut doubtful, mut fault) = (vec![tasks], Vec::new(), None);
+        while let Some(tasks) = processes.pop().filter(|_| !is_draining()) {
+            let (mut execution, mut may_be_device) = (Execution::start(place, &tasks, false).await, false);
             while let Some(ended) = execution.next().await {
+                may_be_device |=
+                    matches!(ended.attempt.outcome(), Outcome::Crashed | Outcome::TimedOut | Outcome::NotRun);
                 doubtful.extend(self.report(ended).await);
             }
             processes.extend(execution.unfinished().into_iter().rev());
+            // Before the lease ends, so that its run can't be sealed with a victim's failure in it.
+            if may_be_device && fault.is_none() {
+                fault = self.host.canary(self.device).await.err();
+            }
         }
         drop(pass);
+        if let Some(fault) = fault {
+            let _waiting = self.host.uplink.waiting(self.lease);
+            self.host.doubt_device(self.device, fault).await;
+        }
         join_all(doubtful.into_iter().map(|failure| self.look_into(failure))).await;
     }
 
-    /// Reports a planned attempt, and hands it back if it does not settle its case.
+    async fn repeat(&self, place: Place<'_>, case: &[Arc<Task>]) {
+        for nth in 1..=PROBE_REPEATS {
+            let mut execution = Execution::start(place, case, true).await;
+            while let Some(Ended { task, attempt, .. }) = execution.next().await {
+                let is_expected = match self.probe {
+                    Probe::ExpectingFailures => attempt.outcome().is_failure(),
+                    Probe::ExpectingPasses | Probe::None => attempt.outcome() == Outcome::Passed,
+                };
+                let settles = !is_expected || nth == PROBE_REPEATS;
+                self.reporter.attempt(&task, attempt, settles).await;
+                if settles {
+                    return;
+                }
+            }
+        }
+    }
+
+    /// Reports a planned attempt, and hands it back if it is a failure to look into.
     async fn report(&self, mut ended: Ended) -> Option<Ended> {
-        let Ended { task, attempt, .. } = &mut ended;
+        let Ended { task, attempt, company } = &mut ended;
+        if attempt.outcome() == Outcome::Crashed
+            && tokio::time::timeout(SIGNAL_LAG, self.host.draining.cancelled()).await.is_ok()
+        {
+            attempt.voided =
+                "its agent was being stopped, and so may all of its host's processes have been".into();
+            self.reporter.attempt(task, std::mem::take(attempt), false).await;
+            return None;
+        }
+        if attempt.outcome() == Outcome::NotRun && self.host.trouble().is_some() {
+            return None;
+        }
         let is_doubtful = attempt.outcome().is_failure()
             && attempt.had_company()
             && attempt.expectation.is_empty()
             && !task.known_failure;
+        let positions = |tasks: &[Arc<Task>]| {
+            let repeatable = tasks.iter().filter(|it| it.run.id == task.run.id && it.case.chain.is_none());
+            repeatable.map(|it| it.position).collect()
+        };
+        let company = is_doubtful.then(|| wire::Company {
+            before: positions(&company.before),
+            beside: positions(&company.beside),
+        });
         // What looking into it needs, without the output.
         let kept = Attempt { voided: attempt.voided.clone(), ..Attempt::new(attempt.outcome(), "") };
-        self.reporter.attempt(task, std::mem::replace(attempt, kept), !is_doubtful).await;
+        self.reporter.attempt_in(company, task, std::mem::replace(attempt, kept), !is_doubtful).await;
         is_doubtful.then_some(ended)
     }
 
@@ -193,6 +287,7 @@ impl<'a> Work<'a> {
         for clears_device in [false, true].into_iter().filter(|clears| *clears || failure.may_be_spoilt()) {
             let mut pass = self.queue(&failure.task.case, clears_device);
             let admitted = async {
+                let _waiting = self.host.uplink.waiting(self.lease);
                 if tokio::time::timeout(POLITE_WAIT, pass.admitted()).await.is_err() {
                     pass.insist();
                     pass.admitted().await;
@@ -201,6 +296,7 @@ impl<'a> Work<'a> {
             // A voided attempt is no answer, so it has to be made again whatever that costs.
             tokio::select! {
                 biased;
+                () = self.host.draining.cancelled() => return,
                 () = self.run.out_of_confirmations(), if failure.attempt.voided.is_empty() => return self.reporter.settle(&failure.task).await,
                 () = admitted => {}
             }
@@ -222,15 +318,23 @@ impl<'a> Work<'a> {
     /// Returns the digest of the uploaded listing.
     async fn list(&self) -> Result<String> {
         let mut pass = self.queue(&Case::default(), false);
+        let waiting = self.host.uplink.waiting(self.lease);
         pass.admitted().await;
+        drop(waiting);
+        self.reporter.begin().await;
         let mut hired = self.host.pool.spawn(&self.host.devices, self.run.id, &pass.devices, false).await?;
         hired.worker().send(Request::List(self.run.checkout(self.device).unwrap_or_default())).await;
         let listed = match hired.worker().event().await {
             Some(Event::Listed(listed)) => listed,
-            Some(Event::Error(error)) => bail!(error),
+            Some(Event::Error(error)) => match &self.host.place.account {
+                Some(account) => {
+                    bail!("{error}\n(as the user {}; see the agent's --case-user)", account.name)
+                }
+                None => bail!(error),
+            },
             _ => bail!("the worker {}", hired.end().await.describe()),
         };
-        let mut file = tempfile::tempfile_in(&self.host.scratch)?;
+        let mut file = tempfile::tempfile_in(&self.host.place.scratch)?;
         file.write_all(&listed.encode_to_vec())?;
         Ok(self.host.uplink.upload(file).await?.to_string())
     }

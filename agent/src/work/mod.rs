@@ -2,23 +2,26 @@
 //!
 //! Each device asks for a lease whenever it has room (here). A lease becomes jobs (`lease`), which
 //! wait their turn (`gate`) and run in a worker (`execution`). A failure in company is then looked
-//! into (`confirm`).
+//! into (`confirm`), and after a crash so is the device (`health`).
 
 mod artifacts;
 mod confirm;
 mod execution;
 mod gate;
+mod gauges;
+mod health;
 mod lease;
 mod pool;
+mod pulse;
 mod reporter;
 mod run;
 
 use std::collections::HashMap;
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::Result;
+use futures::future::join_all;
 use hipfarm_proto::wire::{Lease, Want};
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
@@ -27,81 +30,142 @@ use tokio_util::task::TaskTracker;
 use self::gate::Gate;
 use self::run::{Run, Task};
 use crate::Settings;
-use crate::bundle::{self, Cache};
+use crate::bundle::Cache;
 use crate::devices::Devices;
-use crate::uplink::Uplink;
+use crate::uplink::{self, Uplink};
+use crate::workplace::Workplace;
 
 const TIDY_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct Host {
     devices: Devices,
+    place: Arc<Workplace>,
     uplink: Arc<Uplink>,
     gate: Gate<Arc<Task>>,
     pool: pool::Pool,
     cache: Cache,
     runs: Mutex<HashMap<i64, Arc<Run>>>,
-    /// Holds checkouts and artifacts, none of which outlive the agent.
-    scratch: PathBuf,
-    kernel_cache: PathBuf,
     leases: TaskTracker,
+    /// For each device.
+    health: Vec<health::Health>,
+    pulse: pulse::Pulse,
+    /// Held by the lease whose cases are suspected of taking a host down.
+    suspect: tokio::sync::Mutex<()>,
+    takes_uploads: bool,
+    recovery_command: Option<String>,
+    drain_time: Duration,
+    /// No more cases start after the first, and those that are running end at the second.
+    draining: CancellationToken,
+    halted: CancellationToken,
 }
 
 impl Host {
-    pub fn new(settings: &Settings, devices: Devices, uplink: Arc<Uplink>) -> Result<Arc<Host>> {
-        let data = settings.data.canonicalize()?;
-        let scratch = data.join("scratch");
-        bundle::remove_folder(&scratch);
-        std::fs::create_dir_all(&scratch)?;
+    /// It drains once `stop` is cancelled.
+    pub fn new(
+        settings: Settings,
+        devices: Devices,
+        place: Workplace,
+        uplink: Arc<Uplink>,
+        takes_uploads: bool,
+        stop: CancellationToken,
+    ) -> Result<Arc<Host>> {
+        let place = Arc::new(place);
         Ok(Arc::new(Host {
             gate: Gate::new(devices.all.iter().map(|device| device.lanes as usize).collect()),
-            pool: pool::Pool::new(settings.inherit.variables(), scratch.clone(), devices.all.len()),
-            cache: Cache::open(data.join("cache"), settings.cache_bytes)?,
+            pool: pool::Pool::new(place.clone(), devices.all.len()),
+            cache: Cache::open(settings.data.join("cache"), settings.cache_bytes)?,
+            health: devices.all.iter().map(|_| health::Health::default()).collect(),
             devices,
+            place,
             uplink,
             runs: Mutex::default(),
-            scratch,
-            kernel_cache: data.join("kernels"),
             leases: TaskTracker::new(),
+            pulse: pulse::Pulse::new(),
+            suspect: tokio::sync::Mutex::default(),
+            takes_uploads,
+            recovery_command: settings.recovery_command,
+            drain_time: settings.drain_time,
+            draining: stop,
+            halted: CancellationToken::new(),
         }))
     }
 
-    /// Works until `stop`, then gives back what is unfinished and ends its workers.
-    pub async fn work(self: &Arc<Self>, stop: &CancellationToken) {
-        let devices = (0..self.devices.all.len()).map(|device| self.feed(device, stop));
-        stop.run_until_cancelled(futures::future::join(futures::future::join_all(devices), self.tidy()))
-            .await;
-        self.leases.close();
-        self.leases.wait().await;
-        self.pool.close().await;
-        bundle::remove_folder(&self.scratch);
+    /// Works until it has drained. `joined` is cancelled once the coordinator knows how each device is.
+    pub async fn work(self: &Arc<Self>, joined: &CancellationToken) {
+        let devices = || 0..self.devices.all.len();
+        let (checked, unchecked): (Vec<_>, Vec<_>) = devices().map(|_| oneshot::channel::<()>()).unzip();
+        let join = async {
+            drop(self.uplink.out_of_service.subscribe().wait_for(Option::is_some).await);
+            join_all(unchecked).await;
+            joined.cancel();
+        };
+        let feeds = join_all(devices().zip(checked).map(|(device, checked)| self.feed(device, checked)));
+        let serve = async {
+            tokio::join!(join, feeds, join_all(devices().map(|it| self.watch(it))), self.keep_gauging())
+        };
+        let serve_and_drain = async {
+            self.draining.run_until_cancelled(serve).await;
+            self.uplink.set_trouble(self.trouble());
+            self.leases.close();
+            let _ = tokio::time::timeout(self.drain_time, self.leases.wait()).await;
+            self.halted.cancel();
+            self.leases.wait().await;
+            self.pool.close().await;
+        };
+        tokio::select! {
+            () = serve_and_drain => {}
+            () = self.tidy() => {}
+            () = self.feel_pulse() => {}
+        }
     }
 
-    /// Keeps one device supplied.
-    async fn feed(self: &Arc<Self>, device: usize, stop: &CancellationToken) {
+    /// Why the host can't take work now, if it can't.
+    fn trouble(&self) -> Option<String> {
+        let scratch = &self.place.scratch;
+        let is_stopping = self.draining.is_cancelled().then(|| "it is stopping".into());
+        is_stopping.or_else(|| self.uplink.spool.trouble()).or_else(|| {
+            uplink::is_disk_full(scratch).then(|| format!("the disk of {} is full", scratch.display()))
+        })
+    }
+
+    /// Keeps one device supplied. `checked` is dropped once it has had its first canary.
+    async fn feed(self: &Arc<Self>, device: usize, checked: oneshot::Sender<()>) {
+        self.first_check(device).await;
+        drop(checked);
         loop {
-            self.uplink.spool.room().await;
+            while self.trouble().is_some() {
+                tokio::time::sleep(TIDY_INTERVAL).await;
+            }
             let ahead = self.gate.appetite(device).await == gate::Appetite::Ahead;
             let want = Want { device: self.devices.all[device].uuid.clone(), ahead };
             let Some(granted) = self.uplink.lease(want).await else { continue };
             // The gate can only say whether there is room for more once this lease's jobs are at it.
             let (queuing, queued) = oneshot::channel();
-            self.leases.spawn(lease::serve(self.clone(), device, granted, queuing, stop.clone()));
+            self.leases.spawn(lease::serve(self.clone(), device, granted, queuing));
             let _ = queued.await;
         }
     }
 
     async fn tidy(&self) {
         loop {
+            self.uplink.set_trouble(self.trouble());
             tokio::time::sleep(TIDY_INTERVAL).await;
             self.pool.retire_idle();
             self.runs.lock().unwrap().retain(|_, run| run.is_in_use());
         }
     }
 
+    async fn feel_pulse(&self) {
+        loop {
+            self.pulse.frozen();
+            tokio::time::sleep(pulse::INTERVAL).await;
+        }
+    }
+
     fn run_of(&self, lease: &Lease) -> Arc<Run> {
         let mut runs = self.runs.lock().unwrap();
         runs.entry(lease.run)
-            .or_insert_with(|| Run::new(lease, &self.scratch, self.devices.all.len()))
+            .or_insert_with(|| Run::new(lease, &self.place.scratch, self.devices.all.len()))
             .clone()
     }
 }

@@ -1,6 +1,5 @@
 //! The workers of a host, which stay warm between the jobs of one run.
 
-use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
@@ -13,20 +12,33 @@ use tokio_util::task::TaskTracker;
 use super::run::Task;
 use crate::bundle;
 use crate::devices::Devices;
-use crate::processes::KILL_TIME;
+use crate::processes::{KILL_TIME, Survivor};
 use crate::worker::{Remains, Worker};
+use crate::workplace::Workplace;
 
 /// A run's next batch comes within milliseconds, if it comes.
 const IDLE_TIME: Duration = Duration::from_millis(500);
 
 pub struct Pool {
-    environment: Vec<(OsString, OsString)>,
-    scratch: PathBuf,
+    place: Arc<Workplace>,
+    survivors: Survivors,
     idle: Mutex<Vec<(Instant, Hired)>>,
     /// For each device, read-locked by every worker with a context on it until that worker is gone.
     contexts: Vec<Arc<RwLock<()>>>,
     ending: TaskTracker,
     spawned: AtomicU64,
+}
+
+/// Processes that would not die, each with its device.
+#[derive(Clone, Default)]
+struct Survivors(Arc<Mutex<Vec<(usize, Survivor)>>>);
+
+impl Survivors {
+    async fn end(&self, worker: Worker, device: usize) -> Remains {
+        let remains = worker.end().await;
+        self.0.lock().unwrap().extend(remains.survivors.iter().map(|survivor| (device, survivor.clone())));
+        remains
+    }
 }
 
 /// A worker and what goes with it. Dropping it ends the worker.
@@ -39,6 +51,8 @@ pub struct Hired {
     /// The cases that have run in its process.
     pub history: Vec<Arc<Task>>,
     context: Option<OwnedRwLockReadGuard<()>>,
+    contexts: Arc<RwLock<()>>,
+    survivors: Survivors,
     ending: TaskTracker,
 }
 
@@ -48,7 +62,7 @@ impl Hired {
     }
 
     pub async fn end(mut self) -> Remains {
-        self.worker.take().expect("it is there until the end").end().await
+        self.survivors.end(self.worker.take().expect("it is there until the end"), self.devices[0]).await
     }
 }
 
@@ -56,9 +70,12 @@ impl Drop for Hired {
     fn drop(&mut self) {
         let (worker, context, artifacts) =
             (self.worker.take(), self.context.take(), std::mem::take(&mut self.artifacts));
+        // A supervisor that is cut short has a program on the device until it has ended.
+        let context = context.or_else(|| self.contexts.clone().try_read_owned().ok());
+        let (survivors, device) = (self.survivors.clone(), self.devices[0]);
         self.ending.spawn(async move {
             if let Some(worker) = worker {
-                worker.end().await;
+                survivors.end(worker, device).await;
             }
             drop(context);
             bundle::remove_folder(&artifacts);
@@ -67,11 +84,11 @@ impl Drop for Hired {
 }
 
 impl Pool {
-    pub fn new(environment: Vec<(OsString, OsString)>, scratch: PathBuf, devices: usize) -> Pool {
+    pub fn new(place: Arc<Workplace>, devices: usize) -> Pool {
         let contexts = (0..devices).map(|_| Arc::default()).collect();
         Pool {
-            environment,
-            scratch,
+            place,
+            survivors: Survivors::default(),
             idle: Mutex::default(),
             contexts,
             ending: TaskTracker::new(),
@@ -99,9 +116,9 @@ impl Pool {
             false => None,
         };
         let artifacts =
-            self.scratch.join(format!("artifacts-{}", self.spawned.fetch_add(1, Ordering::Relaxed)));
-        std::fs::create_dir(&artifacts)?;
-        let worker = Some(Worker::spawn(&[self.environment.clone(), all.narrow_to(devices)].concat())?);
+            self.place.scratch.join(format!("artifacts-{}", self.spawned.fetch_add(1, Ordering::Relaxed)));
+        self.place.make_folder(&artifacts)?;
+        let worker = Some(Worker::spawn(&self.place, &all.narrow_to(devices))?);
         Ok(Hired {
             worker,
             run,
@@ -109,6 +126,8 @@ impl Pool {
             artifacts,
             history: Vec::new(),
             context,
+            contexts: self.contexts[devices[0]].clone(),
+            survivors: self.survivors.clone(),
             ending: self.ending.clone(),
         })
     }
@@ -126,6 +145,13 @@ impl Pool {
         for &device in devices {
             let _ = tokio::time::timeout(KILL_TIME, self.contexts[device].write()).await;
         }
+    }
+
+    /// A process on the device that outlived SIGKILL, and is still there.
+    pub fn survivor_on(&self, device: usize) -> Option<Survivor> {
+        let mut survivors = self.survivors.0.lock().unwrap();
+        survivors.retain(|(_, survivor)| survivor.is_alive());
+        survivors.iter().find(|(on, _)| *on == device).map(|(_, survivor)| survivor.clone())
     }
 
     pub fn retire_idle(&self) {

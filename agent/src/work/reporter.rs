@@ -2,18 +2,22 @@
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use hipfarm_proto::wire::record::Entry;
-use hipfarm_proto::wire::{CaseAttempt, End, GiveBack, Record};
+use hipfarm_proto::wire::{Begin, CaseAttempt, Company, End, GiveBack, Record};
 use hipfarm_proto::{Attempt, Outcome, Purpose};
 
 use super::run::Task;
 use crate::uplink::Uplink;
 
+/// In an outage the work goes on unannounced.
+const BEGIN_TIME: Duration = Duration::from_secs(5);
+
 pub struct Reporter<'a> {
     uplink: &'a Uplink,
     lease: i64,
-    tasks: &'a [Arc<Task>],
+    is_probe: bool,
     books: Mutex<Books>,
 }
 
@@ -26,9 +30,9 @@ struct Books {
 }
 
 impl<'a> Reporter<'a> {
-    pub fn new(uplink: &'a Uplink, lease: i64, tasks: &'a [Arc<Task>]) -> Self {
+    pub fn new(uplink: &'a Uplink, lease: i64, tasks: &[Arc<Task>], is_probe: bool) -> Self {
         let unsettled = tasks.iter().map(|task| task.position).collect();
-        Reporter { uplink, lease, tasks, books: Mutex::new(Books { unsettled, ..Books::default() }) }
+        Reporter { uplink, lease, is_probe, books: Mutex::new(Books { unsettled, ..Books::default() }) }
     }
 
     pub fn record(&self, entry: Entry) {
@@ -37,7 +41,27 @@ impl<'a> Reporter<'a> {
         self.uplink.spool.push(Record { lease: self.lease, sequence: books.sequence, entry: Some(entry) });
     }
 
-    pub async fn attempt(&self, task: &Task, mut attempt: Attempt, settles: bool) {
+    /// Tells the coordinator that work is about to start which may take the host down.
+    pub async fn begin(&self) {
+        self.record(Entry::Begin(Begin {}));
+        let _ = tokio::time::timeout(BEGIN_TIME, self.uplink.spool.delivered()).await;
+    }
+
+    pub async fn attempt(&self, task: &Task, attempt: Attempt, settles: bool) {
+        self.attempt_in(None, task, attempt, settles).await;
+    }
+
+    /// `company` is for a failure that has yet to be confirmed.
+    pub async fn attempt_in(
+        &self,
+        company: Option<Company>,
+        task: &Task,
+        mut attempt: Attempt,
+        settles: bool,
+    ) {
+        if self.is_probe {
+            attempt.set_purpose(Purpose::Probe);
+        }
         if settles {
             let mut books = self.books.lock().unwrap();
             books.unsettled.remove(&task.position);
@@ -46,7 +70,12 @@ impl<'a> Reporter<'a> {
             }
         }
         attempt.bound();
-        self.record(Entry::Attempt(CaseAttempt { position: task.position, attempt: Some(attempt), settles }));
+        self.record(Entry::Attempt(CaseAttempt {
+            position: task.position,
+            attempt: Some(attempt),
+            settles,
+            company,
+        }));
         self.uplink.spool.room().await;
     }
 
@@ -74,17 +103,9 @@ impl<'a> Reporter<'a> {
         self.record(Entry::GiveBack(GiveBack { positions }));
     }
 
-    /// Gives back what is unsettled, and ends the lease.
+    /// Ends the lease. The coordinator requeues what is unsettled.
     pub fn close(&self) {
-        let unsettled = std::mem::take(&mut self.books.lock().unwrap().unsettled);
-        if !unsettled.is_empty() {
-            // The rest of a chain is no good without its start.
-            let owed = self
-                .tasks
-                .iter()
-                .filter(|task| task.case.chain.is_some() || unsettled.contains(&task.position));
-            self.give_back(owed.map(|task| task.position).collect());
-        }
-        self.record(Entry::End(End {}));
+        let unfinished = !self.books.lock().unwrap().unsettled.is_empty();
+        self.record(Entry::End(End { unfinished }));
     }
 }

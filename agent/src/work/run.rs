@@ -59,13 +59,16 @@ impl Run {
         if self.bundle.is_empty() {
             return Ok(());
         }
+        anyhow::ensure!(host.takes_uploads, "this agent takes no uploaded suites");
         let check_out = async {
             let folder = self.folder.join(device.to_string());
             // A try that was revoked half way may have left files.
             bundle::remove_folder(&folder);
             let sibling =
                 || self.checkouts.iter().find_map(OnceCell::get).map(|it| PathBuf::from(&it.folder));
-            host.cache.check_out(&host.uplink, self.bundle.parse()?, folder, sibling).await
+            host.cache
+                .check_out(&host.uplink, self.bundle.parse()?, folder, host.place.account.clone(), sibling)
+                .await
         };
         self.checkouts[device].get_or_try_init(|| check_out).await.map(drop)
     }

@@ -65,32 +65,37 @@ pub fn run_here(suite: &str, names: &[String], simulated: bool, kernel_cache: &P
     Ok(cases.iter().map(|case| case.run(&gpu)).collect())
 }
 
-#[derive(Default)]
 pub struct Runner {
+    kernel_cache: String,
     gpu: Option<Gpu>,
 }
 
 fn open(device: &Device, kernel_cache: &str) -> Result<Gpu> {
     let gpu = Gpu::open(platform(device.backend()), kernel_cache.as_ref())
         .map_err(|cause| anyhow!("can't open {}: {cause}", device.uuid))?;
-    let Description { uuid, pci_address, .. } = gpu.description();
+    let Description { uuid, pci_address, arch, name, .. } = gpu.description();
     let is_the_one = uuid.as_ref().map_or(*pci_address == device.pci_address, |uuid| *uuid == device.uuid);
     ensure!(
-        is_the_one,
-        "asked for {}, the runtime gave {}",
+        is_the_one && (arch, name) == (&device.arch, &device.name),
+        "the device's identity has changed: asked for {} ({}, {}), the runtime gave {} ({name}, {arch})",
         device.uuid,
+        device.name,
+        device.arch,
         uuid.as_ref().unwrap_or(pci_address)
     );
     Ok(gpu)
 }
 
 impl Runner {
+    pub fn new(kernel_cache: String) -> Runner {
+        Runner { kernel_cache, gpu: None }
+    }
+
     pub fn execute(&mut self, link: &Link, job: &Execute) -> Result<Done> {
         let gpu = match &mut self.gpu {
             Some(gpu) => gpu,
-            unopened => {
-                unopened.insert(open(job.device.as_ref().context("no device was given")?, &job.kernel_cache)?)
-            }
+            unopened => unopened
+                .insert(open(job.device.as_ref().context("no device was given")?, &self.kernel_cache)?),
         };
         let own_output = File::from(std::io::stdout().as_fd().try_clone_to_owned()?);
         for (index, case) in (0..).zip(&job.cases) {

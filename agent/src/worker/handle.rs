@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::os::fd::OwnedFd;
 use std::process::ExitStatus;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use futures::{SinkExt, StreamExt};
@@ -18,7 +18,9 @@ use tokio::net::UnixStream;
 use tokio::process::{Child, Command};
 use tokio_util::codec::{Framed, LengthDelimitedCodec};
 
-use crate::processes::{self, KILL_TIME};
+use crate::Account;
+use crate::processes::{self, KILL_TIME, Survivor};
+use crate::workplace::Workplace;
 
 /// How long a worker gets to end its own children, once its socket has closed.
 const EXIT_TIME: Duration = Duration::from_secs(3);
@@ -35,6 +37,7 @@ pub struct Remains {
     /// None if it would not die.
     pub status: Option<ExitStatus>,
     pub output: Capture,
+    pub survivors: Vec<Survivor>,
 }
 
 impl Remains {
@@ -44,15 +47,18 @@ impl Remains {
 }
 
 impl Worker {
-    pub fn spawn(environment: &[(OsString, OsString)]) -> Result<Worker> {
+    /// `masks` choose its devices.
+    pub fn spawn(place: &Workplace, masks: &[(OsString, OsString)]) -> Result<Worker> {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         let output = super::output::create()?;
         // The running image, so that an upgrade on disk can't give the agent workers of another version.
         let child = Command::new("/proc/self/exe")
             .arg0("hipfarm")
             .arg("worker")
+            .arg(&place.kernel_cache)
+            .args(place.account.iter().flat_map(Account::ids).map(|id| id.to_string()))
             .env_clear()
-            .envs(environment.iter().map(|(name, value)| (name, value)))
+            .envs(place.environment.iter().chain(masks).map(|(name, value)| (name, value)))
             .stdin(OwnedFd::from(theirs))
             .stdout(output.try_clone()?)
             .stderr(output.try_clone()?)
@@ -85,14 +91,26 @@ impl Worker {
         let session = child.id().map(|id| Pid::from_raw(id as i32));
         drop(socket);
         let mut status = tokio::time::timeout(EXIT_TIME, child.wait()).await;
+        let deadline = Instant::now() + KILL_TIME;
         if status.is_err() {
             let _ = child.start_kill();
             status = tokio::time::timeout(KILL_TIME, child.wait()).await;
         }
         let status = status.ok().and_then(Result::ok);
-        if let Some(session) = session {
-            processes::end_session(session);
-        }
-        Remains { status, output: super::output::take(&output) }
+        let survivors = match session {
+            Some(session) => processes::end_session(session, deadline).await,
+            None => Vec::new(),
+        };
+        Remains { status, output: super::output::take(&output), survivors }
+    }
+
+    /// Makes a request that has one answer.
+    pub async fn ask(
+        &mut self,
+        request: Request,
+        within: Duration,
+    ) -> Result<Option<Event>, tokio::time::error::Elapsed> {
+        self.send(request).await;
+        tokio::time::timeout(within, self.event()).await
     }
 }

@@ -9,10 +9,10 @@ mod output;
 mod supervisor;
 
 use std::io::{Read, Write};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::net::UnixStream;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use hipfarm_proto::wire::worker_event::Event;
 use hipfarm_proto::wire::worker_request::Request;
 use hipfarm_proto::wire::{CaseList, WorkerEvent, WorkerRequest};
@@ -21,7 +21,7 @@ use tokio::sync::mpsc;
 
 pub use self::built_in::{describe, run_here};
 pub use self::handle::{Remains, Worker};
-use crate::{adapters, processes};
+use crate::{account, adapters, processes, telemetry};
 
 /// The worker's end of its socket.
 struct Link {
@@ -65,8 +65,14 @@ fn read_request(socket: &mut UnixStream) -> Option<Request> {
     WorkerRequest::decode(&*frame).ok()?.request
 }
 
-/// The whole life of `hipfarm worker`.
-pub fn main() -> Result<()> {
+/// The whole life of `hipfarm worker KERNEL_CACHE [USER GROUP GROUP…]`.
+pub fn main(mut arguments: impl Iterator<Item = std::ffi::OsString>) -> Result<()> {
+    // Opened first, since the cases' user has no way through the agent's folder.
+    let kernel_cache = std::fs::File::open(arguments.next().context("only an agent starts a worker")?)?;
+    let ids = arguments.map(|id| id.to_string_lossy().parse()).collect::<Result<Vec<u32>, _>>()?;
+    if let [user, group, groups @ ..] = &ids[..] {
+        account::become_user(*user, *group, groups).context("can't become the cases' user")?;
+    }
     let mut link = Link::open()?;
     // Its own session keeps a terminal's Ctrl-C from looking like a crash of the case.
     nix::unistd::setsid()?;
@@ -76,7 +82,10 @@ pub fn main() -> Result<()> {
     let _ = nix::sys::resource::setrlimit(nix::sys::resource::Resource::RLIMIT_CORE, 0, 0);
 
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let (mut built_in, mut supervisor) = (built_in::Runner::default(), supervisor::Supervisor::default());
+        let (mut built_in, mut supervisor) = (
+            built_in::Runner::new(format!("/proc/self/fd/{}", kernel_cache.as_raw_fd())),
+            supervisor::Supervisor::default(),
+        );
         while let Some(request) = link.requests.recv().await {
             let answer = match request {
                 Request::Discover(_) => Ok(Event::Discovered(built_in::discover())),
@@ -87,6 +96,7 @@ pub fn main() -> Result<()> {
                     supervisor.execute(&mut link, job).await.map(Event::Done)
                 }
                 Request::Execute(job) => built_in.execute(&link, &job).map(Event::Done),
+                Request::Gauge(gauge) => Ok(Event::Readings(telemetry::read(&gauge.devices))),
                 Request::Stop(_) => continue,
             };
             link.say(answer.unwrap_or_else(|error| Event::Error(format!("{error:#}"))));

@@ -2,40 +2,50 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
 
 use futures::{Stream, StreamExt};
 use hipfarm_proto::wire::agent_message::Message as Heard;
 use hipfarm_proto::wire::coordinator_message::Message as Said;
-use hipfarm_proto::wire::{AgentMessage, CoordinatorMessage, Heartbeat, Hello, Revoke, Welcome};
+use hipfarm_proto::wire::{
+    AgentMessage, CoordinatorMessage, Heartbeat, Hello, OutOfService, Revoke, Welcome,
+};
 use hipfarm_proto::{Digest, Invalid, Labels, PROTOCOL_VERSION, limits, require, text};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::{Status, Streaming};
 
 use crate::dispatch::{Seat, Want};
+use crate::plan::loss::Loss;
 use crate::store::agents::Connection;
-use crate::{Coordinator, Error, LEASE_PERIOD, Result, store};
+use crate::{Caller, Coordinator, Error, Result, promptly, store};
 
-/// A lease younger than this may still be on its way to the agent.
-const DELIVERY_TIME: Duration = Duration::from_secs(10);
+const HEARTBEATS_PER_PERIOD: u32 = 10;
 
 struct Session {
     coordinator: Arc<Coordinator>,
     connection: Connection,
+    token: i64,
     /// By the device's UUID.
     seats: HashMap<String, Arc<Seat>>,
     outbox: mpsc::UnboundedSender<Said>,
     had_live_output: bool,
+    /// As the agent was last told.
+    out_of_service: Option<OutOfService>,
+}
+
+pub fn check_protocol(protocol: u32) -> Result<()> {
+    match protocol {
+        PROTOCOL_VERSION => Ok(()),
+        _ => Err(Error::Conflict(format!(
+            "the agent speaks protocol {protocol} and the coordinator {PROTOCOL_VERSION}; run the same hipfarm on both"
+        ))),
+    }
 }
 
 fn check(hello: &mut Hello) -> Result<()> {
-    if hello.protocol != PROTOCOL_VERSION {
-        return Err(Error::Conflict(format!(
-            "the agent speaks protocol {} and the coordinator {PROTOCOL_VERSION}; run the same hipfarm on both",
-            hello.protocol
-        )));
-    }
+    check_protocol(hello.protocol)?;
     require!(hello.agent_key.len() >= 32, "the agent's key is too short");
     require!(
         hello.devices.len() <= limits::DEVICES_PER_HOST,
@@ -55,23 +65,27 @@ fn check(hello: &mut Hello) -> Result<()> {
     Ok(())
 }
 
-async fn hear(inbox: &mut Streaming<AgentMessage>) -> Option<Heard> {
-    tokio::time::timeout(LEASE_PERIOD, inbox.message()).await.ok()?.ok()??.message
+async fn hear(inbox: &mut Streaming<AgentMessage>, within: Duration) -> Option<Heard> {
+    tokio::time::timeout(within, inbox.message()).await.ok()?.ok()??.message
 }
 
 /// Enrols the agent, and returns what the coordinator says to it from then on.
 pub async fn open(
     coordinator: Arc<Coordinator>,
+    caller: &Caller,
     mut inbox: Streaming<AgentMessage>,
-) -> Result<impl Stream<Item = Result<CoordinatorMessage, Status>>> {
-    let Some(Heard::Hello(mut hello)) = hear(&mut inbox).await else {
-        return Err(Invalid("the first message must be a hello".into()).into());
+) -> Result<impl Stream<Item = Result<CoordinatorMessage, Status>> + use<>> {
+    let period = coordinator.lease_period;
+    let mut hello = match coordinator.stopping.run_until_cancelled(hear(&mut inbox, period)).await.flatten() {
+        Some(Heard::Hello(hello)) => hello,
+        Some(_) => return Err(Invalid("the first message must be a hello".into()).into()),
+        None => return Err(Error::Unavailable("no hello came, or the coordinator is stopping".into())),
     };
     check(&mut hello)?;
     let (outbox, said) = mpsc::unbounded_channel();
-    let session = Session::enrol(coordinator, hello, outbox).await?;
+    let session = promptly(period, Session::enrol(coordinator, caller.token, hello, outbox)).await?;
     // Wants hold the outbox open, so the stream has to be ended from here.
-    let ended = tokio::spawn(session.serve(inbox));
+    let ended = session.coordinator.sessions.clone().spawn(session.serve(inbox));
     Ok(UnboundedReceiverStream::new(said)
         .map(|said| Ok(CoordinatorMessage { message: Some(said) }))
         .take_until(ended))
@@ -80,12 +94,18 @@ pub async fn open(
 impl Session {
     async fn enrol(
         coordinator: Arc<Coordinator>,
+        token: i64,
         hello: Hello,
         outbox: mpsc::UnboundedSender<Said>,
     ) -> Result<Session> {
         let mut transaction = coordinator.control_db.begin().await?;
-        let connection =
-            store::agents::connect(&mut transaction, Digest::of(hello.agent_key.as_bytes()), &hello).await?;
+        let connection = store::agents::connect(
+            &mut transaction,
+            Digest::of(hello.agent_key.as_bytes()),
+            &hello,
+            coordinator.lease_period,
+        )
+        .await?;
         let held = store::devices::enrol(&mut transaction, connection.id, &hello).await?;
         transaction.commit().await?;
 
@@ -95,10 +115,6 @@ impl Session {
                 warnings.push(format!("another agent holds {}, so it gets no work here", device.uuid));
                 continue;
             };
-            let alike = hello
-                .devices
-                .iter()
-                .filter(|other| other.arch == device.arch && held.contains_key(&other.uuid));
             let seat = Seat {
                 agent: connection.id,
                 epoch: connection.epoch,
@@ -110,7 +126,8 @@ impl Session {
                     host: hello.host.clone(),
                     name: device.name.clone(),
                 },
-                peers: alike.count() as u32 - 1,
+                peers: 0.into(),
+                takes_uploads: hello.takes_uploads,
                 catalogue: hello.catalogue.clone(),
                 outbox: outbox.clone(),
             };
@@ -123,9 +140,27 @@ impl Session {
         }
         let refused =
             hello.devices.iter().map(|it| it.uuid.clone()).filter(|uuid| !held.contains_key(uuid)).collect();
-        let _ = outbox.send(Said::Welcome(Welcome { warnings, refused }));
-        let session = Session { coordinator, connection, seats, outbox, had_live_output: true };
-        session.reconcile(&hello.leases, Duration::ZERO).await?;
+        let heartbeat_ms = (coordinator.lease_period / HEARTBEATS_PER_PERIOD).as_millis() as u32;
+        let _ = outbox.send(Said::Welcome(Welcome { warnings, refused, heartbeat_ms }));
+        let mut session = Session {
+            coordinator,
+            connection,
+            token,
+            seats,
+            outbox,
+            had_live_output: true,
+            out_of_service: None,
+        };
+        session
+            .reconcile(
+                &hello.leases,
+                Duration::ZERO,
+                if connection.restarted { Loss::HostDown } else { Loss::Blameless },
+            )
+            .await?;
+        // Nothing was heard of their progress meanwhile.
+        session.note_progress(&hello.leases).await?;
+        session.tell_standing().await?;
         tracing::info!("the agent on {} has joined, with {}", hello.host, text::plural(held.len(), "device"));
         Ok(session)
     }
@@ -133,46 +168,102 @@ impl Session {
     async fn serve(mut self, mut inbox: Streaming<AgentMessage>) {
         let coordinator = self.coordinator.clone();
         coordinator.metrics.agents.inc();
-        while let Some(Some(heard)) = coordinator.stopping.run_until_cancelled(hear(&mut inbox)).await {
+        let (period, mut last_beat) = (coordinator.lease_period, None::<Instant>);
+        while let Some(Some(heard)) = coordinator.stopping.run_until_cancelled(hear(&mut inbox, period)).await
+        {
             match heard {
                 Heard::Want(want) => {
                     if let Some(seat) = self.seats.get(&want.device) {
                         let _ = coordinator.wants.send(Want { seat: seat.clone(), ahead: want.ahead });
                     }
                 }
-                Heard::Heartbeat(heartbeat) => match self.beat(heartbeat).await {
-                    Ok(true) => {}
-                    Ok(false) => break,
-                    Err(error) => tracing::warn!("can't record a heartbeat: {error}"),
-                },
+                Heard::Heartbeat(heartbeat) => {
+                    // However fast they come, they cost the database only so much.
+                    let pause = last_beat
+                        .map(|last| (period / HEARTBEATS_PER_PERIOD / 10).saturating_sub(last.elapsed()));
+                    tokio::time::sleep(pause.unwrap_or_default()).await;
+                    last_beat = Some(Instant::now());
+                    // Ending the stream sends the agent to a coordinator that can reach the database.
+                    match promptly(period / 4, self.beat(heartbeat)).await {
+                        Ok(true) => {}
+                        Ok(false) => break,
+                        Err(error) => {
+                            tracing::warn!("can't record a heartbeat: {error}");
+                            break;
+                        }
+                    }
+                }
                 Heard::Hello(_) => break,
             }
         }
         coordinator.metrics.agents.dec();
         // If this fails, the agent goes offline when its silence is noticed.
-        let _ = store::agents::disconnect(&coordinator.control_db, self.connection).await;
+        let _ =
+            promptly(period / 10, store::agents::disconnect(&coordinator.control_db, self.connection)).await;
     }
 
-    /// False once a newer connection has taken this one's place.
-    async fn beat(&mut self, Heartbeat { leases, live }: Heartbeat) -> Result<bool> {
-        let db = &self.coordinator.control_db;
-        if !store::agents::touch(db, self.connection).await? {
+    /// False once the connection is no longer the agent's rightful one.
+    async fn beat(&mut self, mut heartbeat: Heartbeat) -> Result<bool> {
+        let (db, period) = (&self.coordinator.control_db, self.coordinator.lease_period);
+        text::bound(&mut heartbeat.trouble, limits::KIB);
+        if !store::agents::touch(db, self.connection, self.token, &heartbeat, period).await? {
             return Ok(false);
         }
-        self.reconcile(&leases, DELIVERY_TIME).await?;
+        let Heartbeat { leases, live, advancing, readings, .. } = heartbeat;
+        self.note_progress(&advancing).await?;
+        // A younger lease may still be on its way to the agent.
+        self.reconcile(&leases, period / 2, Loss::Blameless).await?;
         if std::mem::replace(&mut self.had_live_output, !live.is_empty()) || !live.is_empty() {
             store::live::replace(db, self.connection.id, live).await?;
         }
-        Ok(true)
+        if let Some(readings) = readings {
+            let own = readings.devices.into_iter().filter_map(|(uuid, mut reading)| {
+                reading.bound();
+                Some((self.seats.get(&uuid)?.device, reading))
+            });
+            store::health::save_telemetry(db, &Vec::from_iter(own)).await?;
+        }
+        self.tell_standing().await.map(|()| true)
+    }
+
+    async fn note_progress(&self, leases: &[i64]) -> Result<()> {
+        if leases.is_empty() {
+            return Ok(());
+        }
+        store::leases::advance(
+            &self.coordinator.control_db,
+            self.connection.id,
+            leases,
+            self.coordinator.lease_period,
+        )
+        .await
+    }
+
+    /// Keeps devices that are out of service from being anyone's peers, here and on the agent.
+    async fn tell_standing(&mut self) -> Result<()> {
+        let out = store::health::out_of_service(&self.coordinator.control_db, self.connection.id).await?;
+        if self.out_of_service.as_ref() != Some(&out) {
+            for seat in self.seats.values() {
+                let alike = self
+                    .seats
+                    .iter()
+                    .filter(|(_, it)| it.labels.arch == seat.labels.arch && it.device != seat.device);
+                seat.peers
+                    .store(alike.filter(|(uuid, _)| !out.contains(uuid)).count() as u32, Ordering::Relaxed);
+            }
+            let _ = self.outbox.send(Said::OutOfService(out.clone()));
+            self.out_of_service = Some(out);
+        }
+        Ok(())
     }
 
     /// Brings the agent's leases and the stored ones into agreement.
-    async fn reconcile(&self, claimed: &[i64], delivery_time: Duration) -> Result<()> {
+    async fn reconcile(&self, claimed: &[i64], delivery_time: Duration, loss: Loss) -> Result<()> {
         let open = store::leases::open_of(&self.coordinator.control_db, self.connection.id).await?;
         let claimed: HashSet<i64> = claimed.iter().copied().collect();
         let forgotten =
             open.iter().filter(|it| !claimed.contains(&it.id) && it.age_s >= delivery_time.as_secs_f64());
-        self.coordinator.lose(&forgotten.map(|lease| lease.id).collect::<Vec<_>>()).await?;
+        self.coordinator.lose(&forgotten.map(|lease| lease.id).collect::<Vec<_>>(), loss).await?;
         let needed: HashSet<i64> = open.iter().filter(|lease| !lease.sealed).map(|lease| lease.id).collect();
         let leases: Vec<i64> = claimed.difference(&needed).copied().collect();
         if !leases.is_empty() {

@@ -13,7 +13,7 @@ use tokio_util::io::{ReaderStream, StreamReader};
 use tonic::metadata::MetadataMap;
 use tonic::{Request, Response, Status, Streaming};
 
-use crate::{Coordinator, Error};
+use crate::{Caller, Coordinator, Error};
 
 /// Well below what a gRPC frame may hold.
 const CHUNK_BYTES: usize = 256 * limits::KIB;
@@ -47,9 +47,10 @@ impl Coordinator {
             .into_axum_router()
     }
 
-    async fn admit_agent(&self, metadata: &MetadataMap) -> Result<(), Error> {
+    async fn admit_agent(&self, metadata: &MetadataMap) -> Result<Caller, Error> {
         let header = metadata.get("authorization").and_then(|value| value.to_str().ok());
-        self.access.identify_bearer(header).await?.needs(Role::Agent)
+        let caller = crate::promptly(self.lease_period / 4, self.access.identify_bearer(header)).await?;
+        caller.needs(Role::Agent).map(|()| caller)
     }
 }
 
@@ -60,13 +61,14 @@ impl Farm for Service {
 
     async fn control(&self, request: Request<Streaming<AgentMessage>>) -> Answer<Self::ControlStream> {
         let (metadata, _, inbox) = request.into_parts();
-        self.0.admit_agent(&metadata).await?;
-        Ok(Response::new(control::open(self.0.clone(), inbox).await?.boxed()))
+        let caller = self.0.admit_agent(&metadata).await?;
+        Ok(Response::new(control::open(self.0.clone(), &caller, inbox).await?.boxed()))
     }
 
     async fn report(&self, request: Request<Records>) -> Answer<Stored> {
-        let (metadata, _, Records { agent_key, records }) = request.into_parts();
+        let (metadata, _, Records { agent_key, records, protocol }) = request.into_parts();
         self.0.admit_agent(&metadata).await?;
+        control::check_protocol(protocol)?;
         self.0.deliver(Digest::of(agent_key.as_bytes()), records).await?;
         Ok(Response::new(Stored {}))
     }

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use hipfarm_proto::{Case, Isolation};
 
+use super::handling::Handling;
 use super::lesson::{Apart, Lesson, Occasion};
 
 const MS: u64 = 1_000_000;
@@ -47,6 +48,11 @@ impl Batch {
     pub fn listing() -> Batch {
         let terms = Terms { isolation: Isolation::Shared, peers: 0, known_failure: false, chained: false };
         Batch { cases: Vec::new(), terms, longest_ns: 0 }
+    }
+
+    /// The batch for the target whose first case has this position.
+    pub fn at(&self, first_position: u32) -> (Vec<i32>, Handling) {
+        (self.cases.iter().map(|case| (first_position + case) as i32).collect(), self.terms.into())
     }
 }
 

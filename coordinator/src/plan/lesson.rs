@@ -1,6 +1,6 @@
 //! What a sealed run teaches about a case, and what the next plan makes of it.
 
-use hipfarm_proto::{Isolation, Purpose, Trial, Verdict};
+use hipfarm_proto::{Isolation, Outcome, Purpose, Trial, Verdict};
 use serde::{Deserialize, Serialize};
 
 /// A case is kept apart for this many runs, or up to twice as many, before it is tried in company
@@ -101,7 +101,9 @@ impl Lesson {
         let failed_beside_others = failures().next_back().is_some_and(|seen| seen.neighbours > 0);
         let needed = match verdict {
             _ if self.failed_alone.is_none()
-                && attempts.iter().any(|seen| seen.trial.voided && seen.neighbours > 0) =>
+                && attempts
+                    .iter()
+                    .any(|seen| seen.trial.voided && seen.trial.outcome == Outcome::TimedOut) =>
             {
                 Apart::Exclusive
             }

@@ -1,9 +1,14 @@
 //! Freezes a run's cases and queues their batches.
 
 pub mod batches;
+pub mod handling;
+#[cfg(test)]
+mod histories;
 pub mod lesson;
+pub mod loss;
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use hipfarm_proto::{Attempt, Case, Outcome, Selection, Selector, limits, text};
 use sqlx::PgConnection;
@@ -16,7 +21,17 @@ use crate::store::queue::NewQueue;
 use crate::store::runs::RunRow;
 use crate::{Coordinator, Result, store};
 
+/// Each executable may take minutes to list, and there may be many.
+const LISTING_TIME: Duration = Duration::from_secs(3600);
+/// Lease periods that a lease gets on top of its longest case, as for starting a worker.
+const SLACK_PERIODS: u32 = 10;
+
 impl Coordinator {
+    /// How long a lease of these cases may go without starting one.
+    pub(crate) fn patience_for(&self, cases: &[Case]) -> Duration {
+        cases.iter().map(Case::timeout).max().unwrap_or(LISTING_TIME) + SLACK_PERIODS * self.lease_period
+    }
+
     /// Plans a run that the caller has locked, or seals it if there is nothing to wait for.
     pub(crate) async fn plan(&self, db: &mut PgConnection, mut run: RunRow, listed: Vec<Case>) -> Result<()> {
         let (request, available) = (run.request.0.clone(), listed.len());
@@ -54,7 +69,7 @@ impl Coordinator {
 
         let mut known = store::lessons::load(db, &ids, run.is_simulated()).await?;
         let lessons: Vec<Lesson> = ids.iter().map(|id| known.remove(id).unwrap_or_default()).collect();
-        let mut cuts = HashMap::new();
+        let (mut cuts, patience) = (HashMap::new(), self.patience_for(&cases));
         let (mut queues, mut unrunnable) = (Vec::new(), Vec::new());
         for (index, (name, members)) in targets.iter().enumerate() {
             let lanes = members.iter().map(|member| member.device.lanes as usize).sum::<usize>();
@@ -71,9 +86,16 @@ impl Coordinator {
                 by_peers.entry(batch.terms.peers).or_default().push(batch.clone());
             }
             for (peers, batches) in by_peers {
-                let hopeless = self.hopeless(&fleet, &selector, peers);
+                let hopeless = self.hopeless(&fleet, &run, &selector, peers);
                 if peers <= most_peers && hopeless.is_none() {
-                    queues.push(NewQueue { selector: selector.clone(), peers, first_position, batches });
+                    let batches = batches.iter().map(|batch| batch.at(first_position)).collect();
+                    queues.push(NewQueue {
+                        selector: selector.clone(),
+                        peers,
+                        patience,
+                        probes: None,
+                        batches,
+                    });
                     continue;
                 }
                 for case in batches.into_iter().flat_map(|batch| batch.cases) {
@@ -93,8 +115,8 @@ impl Coordinator {
     }
 
     /// Why work would wait for ever, on a farm that no further agent will join.
-    fn hopeless(&self, fleet: &Fleet, selector: &Selector, peers: u32) -> Option<String> {
-        self.only_for.as_ref().and_then(|_| fleet.explain_wait(selector, peers, None))
+    fn hopeless(&self, fleet: &Fleet, run: &RunRow, selector: &Selector, peers: u32) -> Option<String> {
+        self.only_for.as_ref().and_then(|_| fleet.explain_wait(selector, peers, run.catalogue()))
     }
 
     /// Has one of the run's devices list the suite, since that may need a GPU runtime.
@@ -104,14 +126,15 @@ impl Coordinator {
         if fleet.matching(selector).next().is_none() && !run.request.wait_for_device {
             return self.seal(db, run, Some(fleet.explain_mismatch(selector))).await;
         }
-        if let Some(why) = self.hopeless(&fleet, selector, 0) {
+        if let Some(why) = self.hopeless(&fleet, run, selector, 0) {
             return self.seal(db, run, Some(why)).await;
         }
         let queue = NewQueue {
             selector: selector.clone(),
             peers: 0,
-            first_position: 0,
-            batches: vec![Batch::listing()],
+            patience: self.patience_for(&[]),
+            probes: None,
+            batches: vec![Batch::listing().at(0)],
         };
         store::queue::add(db, run.id(), &[queue]).await
     }

@@ -1,40 +1,66 @@
+use std::time::Duration;
+
 use hipfarm_proto::Digest;
-use hipfarm_proto::wire::Hello;
+use hipfarm_proto::wire::{Heartbeat, Hello};
 use sqlx::{PgConnection, PgPool};
 
-use crate::{LEASE_PERIOD, Result};
+use crate::Result;
 
 /// One connection of an agent.
 #[derive(Clone, Copy, sqlx::FromRow)]
 pub struct Connection {
     pub id: i32,
     pub epoch: i64,
+    /// The agent has been started again since its last connection.
+    pub restarted: bool,
 }
 
-pub async fn connect(db: &mut PgConnection, key_hash: Digest, hello: &Hello) -> Result<Connection> {
+pub async fn connect(
+    db: &mut PgConnection,
+    key_hash: Digest,
+    hello: &Hello,
+    period: Duration,
+) -> Result<Connection> {
     let connection = sqlx::query_as(
-        "INSERT INTO agents (key_hash, version, catalogue) VALUES ($1, $2, $3)
+        "INSERT INTO agents (key_hash, version, catalogue, boot, takes_uploads, expires_at)
+         VALUES ($1, $2, $3, $4, $5, now() + make_interval(secs => $6))
          ON CONFLICT (key_hash) DO UPDATE
-         SET version = $2, catalogue = $3, epoch = agents.epoch + 1, connected = true, last_seen = now()
-         RETURNING id, epoch",
-    );
-    Ok(connection.bind(key_hash.as_bytes()).bind(&hello.version).bind(&hello.catalogue).fetch_one(db).await?)
+         SET (version, catalogue, boot, takes_uploads, expires_at, epoch, connected, last_seen)
+           = ($2, $3, $4, $5, excluded.expires_at, agents.epoch + 1, true, now())
+         RETURNING id, epoch, EXISTS (SELECT FROM agents WHERE key_hash = $1 AND boot <> $4) AS restarted",
+    )
+    .bind(key_hash.as_bytes())
+    .bind(&hello.version)
+    .bind(&hello.catalogue)
+    .bind(hello.boot)
+    .bind(hello.takes_uploads)
+    .bind(period.as_secs_f64());
+    Ok(connection.fetch_one(db).await?)
 }
 
-/// Notes a heartbeat. False if the connection has been replaced, or was silent for so long that its
-/// devices may have gone to another agent.
-pub async fn touch(db: &PgPool, connection: Connection) -> Result<bool> {
+/// Notes a heartbeat. False if the connection has been replaced, its token has ended, or it was
+/// silent for so long that its devices may have gone to another agent.
+pub async fn touch(
+    db: &PgPool,
+    connection: Connection,
+    token: i64,
+    beat: &Heartbeat,
+    period: Duration,
+) -> Result<bool> {
     let touched = sqlx::query(
-        "UPDATE agents SET last_seen = now() WHERE id = $1 AND epoch = $2 AND last_seen > now() - $3",
-    );
-    Ok(touched
-        .bind(connection.id)
-        .bind(connection.epoch)
-        .bind(LEASE_PERIOD)
-        .execute(db)
-        .await?
-        .rows_affected()
-        > 0)
+        "UPDATE agents
+         SET last_seen = now(), expires_at = now() + make_interval(secs => $3), trouble = nullif($4, ''),
+             clock_skew_s = round($5 / 1e3 - date_part('epoch', now()))
+         WHERE id = $1 AND epoch = $2 AND expires_at > now()
+           AND EXISTS (SELECT FROM tokens t WHERE t.id = $6 AND coalesce(t.expires_at > now(), true))",
+    )
+    .bind(connection.id)
+    .bind(connection.epoch)
+    .bind(period.as_secs_f64())
+    .bind(&beat.trouble)
+    .bind(beat.clock_ms)
+    .bind(token);
+    Ok(touched.execute(db).await?.rows_affected() > 0)
 }
 
 pub async fn disconnect(db: &PgPool, connection: Connection) -> Result<()> {

@@ -3,7 +3,7 @@ use std::collections::HashMap;
 use chrono::NaiveDate;
 use futures::stream::BoxStream;
 use hipfarm_proto::api::{AttemptSummary, Variant};
-use hipfarm_proto::wire::CaseAttempt;
+use hipfarm_proto::wire::{CaseAttempt, Company};
 use hipfarm_proto::{Artifact, Attempt, Outcome, Purpose, Trial};
 use serde::{Deserialize, Serialize};
 use sqlx::PgConnection;
@@ -24,25 +24,42 @@ pub struct NewAttempt {
     device_id: Option<i32>,
     variant_id: i16,
     settles: bool,
+    victim: bool,
+    suspects: Option<Company>,
     pub(super) late: bool,
     pub(super) attempt: Attempt,
 }
 
 impl NewAttempt {
-    /// The record at the lease's watermark.
-    pub fn leased(lease: &Locked, made: CaseAttempt) -> NewAttempt {
+    pub fn leased(lease: &Locked, sequence: i32, made: CaseAttempt) -> NewAttempt {
+        let mut attempt = made.attempt.unwrap_or_default();
+        let went_wrong = attempt.outcome().is_failure() || attempt.outcome() == Outcome::NotRun;
+        let taint = lease.taint.as_ref().filter(|_| went_wrong && attempt.expectation.is_empty());
+        taint.into_iter().for_each(|taint| attempt.voided.clone_from(taint));
         NewAttempt {
             run_id: lease.run_id,
             day: lease.day,
             position: made.position as i32,
             lease_id: lease.id,
-            sequence: lease.watermark,
+            sequence,
             device_id: Some(lease.device_id),
             variant_id: lease.variant_id,
-            settles: made.settles,
+            settles: made.settles && taint.is_none(),
+            victim: taint.is_some(),
+            suspects: made.company,
             late: lease.sealed,
-            attempt: made.attempt.unwrap_or_default(),
+            attempt,
         }
+    }
+
+    /// Whether it is a failure that could be its device's fault.
+    pub fn is_suspicious(&self) -> bool {
+        let trial = self.attempt.trial();
+        trial.outcome.is_failure()
+            && trial.purpose == Purpose::Planned
+            && !trial.voided
+            && !trial.expected
+            && !self.late
     }
 
     /// For an import, or a case that no device can take.
@@ -56,13 +73,15 @@ impl NewAttempt {
             device_id: None,
             variant_id: 0,
             settles: true,
+            victim: false,
+            suspects: None,
             late: false,
             attempt,
         }
     }
 }
 
-/// What most attempts lack, and no query looks into.
+/// What most attempts lack.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 struct Extras {
@@ -71,19 +90,23 @@ struct Extras {
     reproduce: Option<String>,
     company: Option<String>,
     output_dropped: u64,
+    /// The company of a failure that had yet to be confirmed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    suspects: Option<Company>,
 }
 
 fn given(text: &str) -> Option<&str> {
     Some(text).filter(|text| !text.is_empty())
 }
 
-fn extras(attempt: &Attempt) -> Option<Json<Extras>> {
+fn extras(NewAttempt { attempt, suspects, .. }: &NewAttempt) -> Option<Json<Extras>> {
     let extras = Extras {
         notes: attempt.notes.clone(),
         artifacts: attempt.artifacts.clone(),
         reproduce: given(&attempt.reproduce).map(Into::into),
         company: given(&attempt.company).map(Into::into),
         output_dropped: attempt.output_dropped,
+        suspects: suspects.clone(),
     };
     (extras != Extras::default()).then_some(Json(extras))
 }
@@ -98,10 +121,11 @@ pub async fn insert(db: &mut PgConnection, mut rows: Vec<NewAttempt>) -> Result<
     sqlx::query(
         "INSERT INTO attempts (run_id, day, position, lease_id, sequence, device_id, variant_id, settles, late,
                                outcome, purpose, duration_ns, own_process, predecessors, neighbours,
-                               message, voided, expectation, extras, output)
+                               message, voided, expectation, extras, output, victim)
          SELECT * FROM unnest($1::bigint[], $2::date[], $3::int[], $4::bigint[], $5::int[], $6::int[], $7::smallint[],
                               $8::bool[], $9::bool[], $10::smallint[], $11::smallint[], $12::bigint[], $13::bool[],
-                              $14::int[], $15::int[], $16::text[], $17::text[], $18::text[], $19::jsonb[], $20::bytea[])",
+                              $14::int[], $15::int[], $16::text[], $17::text[], $18::text[], $19::jsonb[], $20::bytea[],
+                              $21::bool[])",
     )
     .bind(column(&rows, |row| row.run_id))
     .bind(column(&rows, |row| row.day))
@@ -121,8 +145,8 @@ pub async fn insert(db: &mut PgConnection, mut rows: Vec<NewAttempt>) -> Result<
     .bind(column(&rows, |row| given(&row.attempt.message)))
     .bind(column(&rows, |row| given(&row.attempt.voided)))
     .bind(column(&rows, |row| given(&row.attempt.expectation)))
-    .bind(column(&rows, |row| extras(&row.attempt)))
-    .bind(column(&rows, |row| Some(row.attempt.output.as_slice()).filter(|output| !output.is_empty())))
+    .bind(column(&rows, extras))
+    .bind(column(&rows, |row| Some(row.attempt.output.as_slice()).filter(|output| !output.is_empty()))).bind(column(&rows, |row| row.victim))
     .execute(&mut *db)
     .await?;
     super::measurements::insert(db, &rows).await
@@ -168,13 +192,14 @@ impl Evidence {
     }
 }
 
-/// All of the run's attempts that came in time, result by result.
+/// The run's attempts that came in time and are about their case, result by result.
 pub fn evidence<'db>(db: &'db mut PgConnection, run: &RunRow) -> BoxStream<'db, sqlx::Result<Evidence>> {
     sqlx::query_as(
         "SELECT position, variant_id, settles, outcome::int, purpose::int, voided IS NOT NULL AS voided,
                 expectation IS NOT NULL AS expected, duration_ns, own_process, predecessors, neighbours,
                 coalesce(extras -> 'notes' <> '[]' OR extras -> 'artifacts' <> '[]', false) AS untidy
-         FROM attempts WHERE day = $1 AND run_id = $2 AND NOT late ORDER BY position, lease_id, sequence",
+         FROM attempts WHERE day = $1 AND run_id = $2 AND NOT late AND NOT victim AND purpose <> 4
+         ORDER BY position, lease_id, sequence",
     )
     .bind(run.day)
     .bind(run.id)
@@ -243,7 +268,7 @@ pub async fn of_positions(
     .await?;
     let mut attempts = HashMap::<_, Vec<_>>::new();
     for row in rows {
-        let Extras { notes, artifacts, reproduce, company, output_dropped } =
+        let Extras { notes, artifacts, reproduce, company, output_dropped, .. } =
             row.extras.map(|it| it.0).unwrap_or_default();
         let summary = AttemptSummary {
             outcome: row.outcome,

@@ -2,13 +2,15 @@ use std::collections::HashMap;
 
 use chrono::{DateTime, Utc};
 use hipfarm_proto::api::{DeviceState, FleetDevice, Variant};
-use hipfarm_proto::wire::Hello;
+use hipfarm_proto::wire::{Hello, Telemetry};
 use hipfarm_proto::{Backend, Labels, RunId};
-use sqlx::{PgConnection, PgExecutor, PgPool};
+use sqlx::types::Json;
+use sqlx::{PgConnection, PgExecutor};
 
 use super::column;
+use super::health::Standing;
+use crate::Result;
 use crate::fleet::Member;
-use crate::{LEASE_PERIOD, Result};
 
 /// Makes the agent the holder of its devices, except those that another agent still holds.
 /// Returns the ids of the ones that it got, by UUID.
@@ -40,8 +42,8 @@ pub async fn enrol(db: &mut PgConnection, agent: i32, hello: &Hello) -> Result<H
     let held: Vec<(String, i32)> = sqlx::query_as(
         "INSERT INTO devices AS d (agent_id, host, variant_id, uuid, name, driver, runtime, pci_address, memory_bytes, lanes)
          SELECT $1, $2, v.id, uuid, name, driver, runtime, pci_address, memory_bytes, lanes
-         FROM unnest($4::smallint[], $5::text[], $6::text[], $7::text[], $8::text[], $9::text[], $10::text[],
-                     $11::bigint[], $12::int[])
+         FROM unnest($3::smallint[], $4::text[], $5::text[], $6::text[], $7::text[], $8::text[], $9::text[],
+                     $10::bigint[], $11::int[])
               AS given (backend, arch, uuid, name, driver, runtime, pci_address, memory_bytes, lanes)
          JOIN variants v USING (backend, arch) ORDER BY uuid
          ON CONFLICT (uuid) DO UPDATE
@@ -50,13 +52,12 @@ pub async fn enrol(db: &mut PgConnection, agent: i32, hello: &Hello) -> Result<H
               excluded.memory_bytes, excluded.lanes, true, false)
          WHERE NOT d.present OR EXISTS (
              SELECT FROM agents a WHERE a.id = d.agent_id AND (
-                 a.last_seen < now() - $3
+                 a.expires_at < now()
                  OR NOT a.connected AND NOT EXISTS (SELECT FROM leases WHERE agent_id = a.id AND open)))
          RETURNING uuid, id",
     )
     .bind(agent)
     .bind(&hello.host)
-    .bind(LEASE_PERIOD)
     .bind(&backends)
     .bind(&archs)
     .bind(column(&devices, |it| it.uuid.as_str()))
@@ -90,35 +91,52 @@ struct Row {
     catalogue: String,
     last_seen: DateTime<Utc>,
     online: bool,
+    standing: Standing,
+    trouble: Option<String>,
+    agent_trouble: Option<String>,
+    takes_uploads: bool,
+    clock_skew_s: f64,
+    reading: Option<Json<Telemetry>>,
     runs: Vec<i64>,
+}
+
+macro_rules! select_members {
+    ($rest:literal) => {
+        concat!(
+            "SELECT d.*, v.backend::int, v.arch, a.version, a.catalogue, a.last_seen, a.takes_uploads, a.clock_skew_s,
+                    a.trouble AS agent_trouble, t.reading, d.present AND a.connected AND a.expires_at > now() AS online,
+                    ARRAY(SELECT DISTINCT run_id FROM leases WHERE open AND agent_id = a.id AND device_id = d.id) AS runs
+             FROM devices d JOIN agents a ON a.id = d.agent_id JOIN variants v ON v.id = d.variant_id
+             LEFT JOIN telemetry t ON t.device_id = d.id AND t.read_at > now() - interval '2 minutes'
+             WHERE NOT d.retired ",
+            $rest
+        )
+    };
 }
 
 /// The devices that are not retired, by id.
 pub async fn enrolled(db: impl PgExecutor<'_>, after: i64, limit: Option<i64>) -> Result<Vec<Member>> {
-    let rows: Vec<Row> = sqlx::query_as(
-        "SELECT d.*, v.backend::int, v.arch, a.version, a.catalogue, a.last_seen,
-                d.present AND a.connected AND a.last_seen > now() - $1 AS online,
-                ARRAY(SELECT DISTINCT run_id FROM leases WHERE open AND agent_id = a.id AND device_id = d.id) AS runs
-         FROM devices d JOIN agents a ON a.id = d.agent_id JOIN variants v ON v.id = d.variant_id
-         WHERE NOT d.retired AND d.id > $2 ORDER BY d.id LIMIT $3",
-    )
-    .bind(LEASE_PERIOD)
-    .bind(after)
-    .bind(limit)
-    .fetch_all(db)
-    .await?;
-    Ok(rows.into_iter().map(member).collect())
+    let rows = sqlx::query_as(select_members!("AND d.id > $1 ORDER BY d.id LIMIT $2"));
+    Ok(rows.bind(after).bind(limit).fetch_all(db).await?.into_iter().map(member).collect())
+}
+
+pub async fn by_uuid(db: impl PgExecutor<'_>, uuid: &str) -> Result<Option<Member>> {
+    Ok(sqlx::query_as(select_members!("AND uuid = $1")).bind(uuid).fetch_optional(db).await?.map(member))
 }
 
 fn member(row: Row) -> Member {
     let Row { uuid, host, backend, arch, name, driver, runtime, pci_address, last_seen, .. } = row;
     let labels =
         Labels { backend, arch: arch.clone(), device: uuid.clone(), host: host.clone(), name: name.clone() };
-    let state = match (row.online, row.runs.is_empty()) {
-        (false, _) => DeviceState::Offline,
-        (true, true) => DeviceState::Idle,
-        (true, false) => DeviceState::Busy,
+    let state = match (row.standing, row.online, row.runs.is_empty()) {
+        (Standing::InService, false, _) => DeviceState::Offline,
+        (Standing::InService, true, true) => DeviceState::Idle,
+        (Standing::InService, true, false) => DeviceState::Busy,
+        (Standing::Drained, _, true) => DeviceState::Drained,
+        (Standing::Drained, _, false) => DeviceState::Draining,
+        (Standing::Condemned | Standing::Faulty | Standing::UnlikeItsPeers, ..) => DeviceState::Quarantined,
     };
+    let takes_work = row.online && row.standing == Standing::InService && row.agent_trouble.is_none();
     let device = FleetDevice {
         uuid,
         host,
@@ -131,20 +149,31 @@ fn member(row: Row) -> Member {
         memory_bytes: row.memory_bytes as u64,
         lanes: row.lanes as u32,
         state,
+        trouble: row.trouble.or(row.agent_trouble),
+        telemetry: row.reading.map(|reading| reading.0),
+        clock_skew_s: row.clock_skew_s,
         runs: row.runs.into_iter().map(RunId).collect(),
         agent_version: row.version,
         last_seen,
     };
-    Member { id: row.id, agent: row.agent_id, catalogue: row.catalogue, labels, device }
+    Member {
+        id: row.id,
+        agent: row.agent_id,
+        catalogue: row.catalogue,
+        takes_uploads: row.takes_uploads,
+        takes_work,
+        labels,
+        device,
+    }
 }
 
 /// Retires the device unless it is online, and says whether it did. None if there is no such device.
-pub async fn retire(db: &PgPool, uuid: &str) -> Result<Option<bool>> {
+pub async fn retire(db: &mut PgConnection, uuid: &str) -> Result<Option<bool>> {
     let retired = sqlx::query_scalar(
-        "UPDATE devices d SET retired = NOT (d.present AND a.connected AND a.last_seen > now() - $2)
+        "UPDATE devices d SET retired = NOT (d.present AND a.connected AND a.expires_at > now())
          FROM agents a WHERE a.id = d.agent_id AND uuid = $1 RETURNING retired",
     );
-    Ok(retired.bind(uuid).bind(LEASE_PERIOD).fetch_optional(db).await?)
+    Ok(retired.bind(uuid).fetch_optional(db).await?)
 }
 
 pub async fn variants(db: &mut PgConnection) -> Result<HashMap<i16, Variant>> {

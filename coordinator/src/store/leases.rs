@@ -1,27 +1,44 @@
 //! Work that is out with an agent.
 
+use std::collections::HashMap;
+use std::time::Duration;
+
 use chrono::NaiveDate;
-use hipfarm_proto::RunId;
+use hipfarm_proto::wire::Company;
+use hipfarm_proto::{Outcome, RunId};
+use sqlx::types::Json;
 use sqlx::{PgConnection, PgPool};
 
 use super::column;
-use super::notices::{self, Notice};
 use super::queue::array_text;
-use crate::{LEASE_PERIOD, Result};
+use crate::Result;
+use crate::plan::handling::{Doubt, Handling};
 
-/// A lease under lock. Changes to its last four fields are saved by [`update`].
+/// A lease under lock. Changes to the fields from `positions` on are saved by [`update`].
 #[derive(sqlx::FromRow)]
 pub struct Locked {
     pub id: i64,
     pub run_id: i64,
+    pub queue_id: i64,
+    pub rank: i32,
     pub day: NaiveDate,
     pub sealed: bool,
+    pub is_trial: bool,
+    pub agent_id: i32,
     pub key_hash: Vec<u8>,
     pub device_id: i32,
     pub variant_id: i16,
+    pub lanes: i32,
+    pub handling: Json<Handling>,
+    /// How many positions it had when it was locked.
+    held: i32,
     pub positions: Vec<i32>,
     pub watermark: i32,
     pub open: bool,
+    pub begun: bool,
+    pub went_down: bool,
+    #[sqlx(rename = "current_taint")]
+    pub taint: Option<String>,
     pub listing_blob: Option<String>,
     pub listing_error: Option<String>,
 }
@@ -32,24 +49,35 @@ pub async fn lock(db: &mut PgConnection, ids: &[i64]) -> Result<Vec<Locked>> {
         .bind(ids)
         .execute(&mut *db)
         .await?;
+    // A claim takes no lock on its device, so one can slip past a quarantine that is being made.
     let leases = sqlx::query_as(
-        "SELECT l.*, r.day, r.sealed_at IS NOT NULL AS sealed, a.key_hash
-         FROM leases l JOIN runs r ON r.id = l.run_id JOIN agents a ON a.id = l.agent_id
+        "SELECT l.*, cardinality(positions) AS held, r.day, r.sealed_at IS NOT NULL AS sealed, r.is_trial, a.key_hash, d.lanes,
+                coalesce(taint, CASE WHEN open AND NOT is_trial AND standing NOT IN ('in_service', 'drained')
+                                     THEN 'its device was quarantined' END) AS current_taint
+         FROM leases l JOIN runs r ON r.id = l.run_id JOIN agents a ON a.id = l.agent_id JOIN devices d ON d.id = l.device_id
          WHERE l.id = ANY($1) ORDER BY l.id FOR UPDATE OF l",
     );
     Ok(leases.bind(ids).fetch_all(db).await?)
 }
 
 pub async fn update(db: &mut PgConnection, leases: &[Locked]) -> Result<()> {
+    let shrunk = |it: &Locked| (it.positions.len() != it.held as usize).then(|| array_text(&it.positions));
     sqlx::query(
         "UPDATE leases l
-         SET watermark = new.watermark, open = new.open, listing_blob = new.blob, listing_error = new.error
-         FROM unnest($1::bigint[], $2::int[], $3::bool[], $4::text[], $5::text[]) AS new (id, watermark, open, blob, error)
+         SET (positions, watermark, open, begun, went_down, taint, listing_blob, listing_error)
+           = (coalesce(new.positions::int[], l.positions), new.watermark, new.open, new.begun, new.went_down, new.taint,
+              new.blob, new.error)
+         FROM unnest($1::bigint[], $2::text[], $3::int[], $4::bool[], $5::bool[], $6::bool[], $7::text[], $8::text[], $9::text[])
+              AS new (id, positions, watermark, open, begun, went_down, taint, blob, error)
          WHERE l.id = new.id AND l.id = ANY($1)",
     )
     .bind(column(leases, |lease| lease.id))
+    .bind(column(leases, shrunk))
     .bind(column(leases, |lease| lease.watermark))
     .bind(column(leases, |lease| lease.open))
+    .bind(column(leases, |lease| lease.begun))
+    .bind(column(leases, |lease| lease.went_down))
+    .bind(column(leases, |lease| lease.taint.as_deref()))
     .bind(column(leases, |lease| lease.listing_blob.as_deref()))
     .bind(column(leases, |lease| lease.listing_error.as_deref()))
     .execute(db)
@@ -57,58 +85,73 @@ pub async fn update(db: &mut PgConnection, leases: &[Locked]) -> Result<()> {
     Ok(())
 }
 
-/// Moves positions of locked leases back to their queues.
-pub async fn give_back(db: &mut PgConnection, given: &[(i64, Vec<i32>)]) -> Result<()> {
-    if given.is_empty() {
-        return Ok(());
+#[derive(sqlx::FromRow)]
+struct Owed {
+    id: i64,
+    position: i32,
+    outcome: Option<i32>,
+    company: Option<Json<Company>>,
+}
+
+/// Each lease's unsettled positions. A probe is settled only by its own attempts, and settles nothing else.
+pub async fn owed(db: &mut PgConnection, ids: &[i64]) -> Result<HashMap<i64, Vec<(i32, Option<Doubt>)>>> {
+    let rows: Vec<Owed> = sqlx::query_as(
+        "SELECT l.id, at AS position, doubt.*
+         FROM leases l JOIN runs r ON r.id = l.run_id CROSS JOIN unnest(positions) WITH ORDINALITY AS held (at, place)
+         LEFT JOIN LATERAL (
+             SELECT outcome::int, extras -> 'suspects' AS company FROM attempts
+             WHERE day = r.day AND run_id = r.id AND position = at AND voided IS NULL AND extras ? 'suspects'
+               AND NOT handling ? 'probe' LIMIT 1
+         ) doubt ON true
+         WHERE l.id = ANY($1) AND (
+             SELECT true FROM attempts WHERE day = r.day AND run_id = r.id AND position = at AND settles
+                AND CASE WHEN handling ? 'probe' THEN lease_id = l.id ELSE purpose <> 4 END LIMIT 1) IS NULL
+         ORDER BY l.id, place",
+    )
+    .bind(ids)
+    .fetch_all(db)
+    .await?;
+    let mut owed = HashMap::<_, Vec<_>>::new();
+    for Owed { id, position, outcome, company } in rows {
+        let outcome = outcome.and_then(|outcome| Outcome::try_from(outcome).ok());
+        let doubt = outcome.zip(company).map(|(outcome, Json(company))| Doubt { outcome, company });
+        owed.entry(id).or_default().push((position, doubt));
     }
-    sqlx::query(
-        "WITH given AS (
-             SELECT id, array_agg(position) AS back
-             FROM unnest($1::bigint[], $2::text[]) AS given (id, back), unnest(back::int[]) position GROUP BY id
-         ), shrunk AS (
-             UPDATE leases l SET positions = ARRAY(SELECT unnest(positions) EXCEPT SELECT unnest(back) ORDER BY 1)
-             FROM given WHERE l.id = given.id RETURNING l.*, back
-         )
-         INSERT INTO batches (queue_id, rank, positions, isolation, known_failure, chained)
-         SELECT queue_id, rank, back, isolation, known_failure, chained FROM shrunk",
-    )
-    .bind(column(given, |(lease, _)| *lease))
-    .bind(column(given, |(_, positions)| array_text(positions.iter().copied())))
-    .execute(&mut *db)
-    .await?;
-    notices::send(db, Notice::Work).await
+    Ok(owed)
 }
 
-/// Closes the leases that are still open, and requeues their unsettled cases. Returns how many there were.
-pub async fn lose(db: &mut PgConnection, ids: &[i64]) -> Result<u64> {
-    let mut leases = lock(db, ids).await?;
-    leases.retain(|lease| lease.open);
-    leases.iter_mut().for_each(|lease| lease.open = false);
-    update(db, &leases).await?;
-    leases.retain(|lease| !lease.sealed);
-    // The lease keeps its positions, so that its agent's evidence is still taken if it turns up.
-    sqlx::query(
-        "INSERT INTO batches (queue_id, rank, positions, isolation, known_failure, chained)
-         SELECT queue_id, rank, CASE WHEN chained THEN positions ELSE unsettled END, isolation, known_failure, chained
-         FROM leases l JOIN runs r ON r.id = l.run_id, LATERAL (SELECT ARRAY(
-             SELECT at FROM unnest(positions) at WHERE NOT EXISTS (
-                 SELECT FROM attempts a WHERE a.day = r.day AND a.run_id = r.id AND a.position = at AND settles)
-         ) AS unsettled) remaining
-         WHERE l.id = ANY($1) AND unsettled <> '{}'",
-    )
-    .bind(column(&leases, |lease| lease.id))
-    .execute(&mut *db)
-    .await?;
-    notices::send(db, Notice::Work).await?;
-    Ok(leases.len() as u64)
-}
-
-pub async fn of_silent_agents(db: &PgPool) -> Result<Vec<i64>> {
-    let ids = sqlx::query_scalar(
-        "SELECT l.id FROM agents a JOIN leases l ON l.agent_id = a.id AND l.open WHERE a.last_seen < now() - $1",
+pub async fn hosts_of(db: &mut PgConnection, agents: &[i32]) -> Result<Vec<String>> {
+    let hosts = sqlx::query_scalar(
+        "SELECT coalesce((SELECT min(host) FROM devices WHERE agent_id = agent), 'a host') FROM unnest($1::int[]) agent",
     );
-    Ok(ids.bind(LEASE_PERIOD).fetch_all(db).await?)
+    Ok(hosts.bind(agents).fetch_all(db).await?)
+}
+
+#[derive(sqlx::FromRow)]
+pub struct Expired {
+    pub id: i64,
+    /// If not, its agent is alive and the lease is past its progress deadline.
+    pub is_silent: bool,
+}
+
+pub async fn expired(db: &PgPool) -> Result<Vec<Expired>> {
+    let expired = sqlx::query_as(
+        "SELECT l.id, a.expires_at < now() AS is_silent
+         FROM leases l JOIN agents a ON a.id = l.agent_id LEFT JOIN queues q ON q.id = l.queue_id
+         WHERE l.open AND (a.expires_at < now() OR l.advanced_at + q.patience < now())",
+    );
+    Ok(expired.fetch_all(db).await?)
+}
+
+/// Restarts the progress deadlines, other than those that were restarted `lately`.
+pub async fn advance(db: &PgPool, agent: i32, ids: &[i64], lately: Duration) -> Result<()> {
+    let advanced = sqlx::query(
+        "UPDATE leases SET advanced_at = now() WHERE id IN (
+             SELECT id FROM leases WHERE id = ANY($2) AND agent_id = $1 AND open AND advanced_at < now() - make_interval(secs => $3)
+             ORDER BY id FOR UPDATE)",
+    );
+    advanced.bind(agent).bind(ids).bind(lately.as_secs_f64()).execute(db).await?;
+    Ok(())
 }
 
 #[derive(sqlx::FromRow)]
@@ -139,4 +182,12 @@ pub async fn listing(db: &mut PgConnection, run: RunId) -> Result<Option<Listed>
          WHERE run_id = $1 AND positions = '{}' AND coalesce(listing_blob, listing_error) IS NOT NULL LIMIT 1",
     );
     Ok(listed.bind(run.0).fetch_optional(db).await?)
+}
+
+/// The agents that went down while they were listing the run's suite.
+pub async fn lost_listings(db: &mut PgConnection, run: RunId) -> Result<Vec<i32>> {
+    let agents = sqlx::query_scalar(
+        "SELECT agent_id FROM leases WHERE run_id = $1 AND positions = '{}' AND begun AND went_down",
+    );
+    Ok(agents.bind(run.0).fetch_all(db).await?)
 }

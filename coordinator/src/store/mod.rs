@@ -1,13 +1,15 @@
 //! All of the farm's SQL, a module for each table or so.
 //!
-//! Locks are taken in one order: run, suite, leases by id. Whatever adds to a run holds its row
-//! `FOR SHARE`, and planning and sealing hold it `FOR UPDATE`.
+//! Locks are taken in one order: health, run, suite, leases by id, suspicions. Whatever adds to a
+//! run holds its row `FOR SHARE`, and planning and sealing hold it `FOR UPDATE`.
 
 pub mod agents;
 pub mod attempts;
+pub mod audit;
 pub mod case_lists;
 pub mod cases;
 pub mod devices;
+pub mod health;
 pub mod history;
 pub mod leases;
 pub mod lessons;
@@ -17,7 +19,10 @@ pub mod notices;
 pub mod queue;
 pub mod runs;
 pub mod suites;
+pub mod suspicions;
 pub mod tokens;
+pub mod trials;
+pub mod voiding;
 
 use std::time::Duration;
 
@@ -27,13 +32,15 @@ use sqlx::{ConnectOptions, Connection, PgPool};
 use crate::{Error, Result};
 
 const PARTITION_DAYS_AHEAD: i32 = 3;
+const PING_TIME: Duration = Duration::from_secs(2);
 
 /// A column of an `UNNEST` insert: one value from each row.
 fn column<'a, Row, T>(rows: &'a [Row], value: impl Fn(&'a Row) -> T) -> Vec<T> {
     rows.iter().map(value).collect()
 }
 
-fn pool(database: &PgConnectOptions, connections: u32) -> PgPool {
+/// A coordinator that freezes in a transaction holds its locks until `idle_limit`.
+fn pool(database: &PgConnectOptions, connections: u32, idle_limit: &'static str) -> PgPool {
     PgPoolOptions::new()
         .max_connections(connections)
         .acquire_timeout(Duration::from_secs(10))
@@ -41,14 +48,20 @@ fn pool(database: &PgConnectOptions, connections: u32) -> PgPool {
         // A connection that has only just been used needs no round trip to prove that it works.
         .before_acquire(|connection, state| {
             Box::pin(async move {
-                Ok(state.idle_for < Duration::from_millis(200) || connection.ping().await.is_ok())
+                let works = tokio::time::timeout(PING_TIME, connection.ping());
+                match state.idle_for < Duration::from_millis(200) {
+                    true => Ok(true),
+                    // An error drops the connection, where a refusal would wait to close it politely.
+                    false => works.await.map_err(|_| sqlx::Error::PoolTimedOut)?.map(|()| true),
+                }
             })
         })
-        .after_connect(|connection, _| {
-            // An abandoned transaction would hold its locks and its snapshot for ever. Compiling
-            // these queries costs more than running them.
-            let settings = "SET idle_in_transaction_session_timeout = '60s'; SET jit = off";
-            Box::pin(async move { sqlx::raw_sql(settings).execute(connection).await.map(drop) })
+        .after_connect(move |connection, _| {
+            // Compiling these queries costs more than running them.
+            let settings = sqlx::query(
+                "SELECT set_config('idle_in_transaction_session_timeout', $1, false), set_config('jit', 'off', false)",
+            );
+            Box::pin(async move { settings.bind(idle_limit).execute(connection).await.map(drop) })
         })
         .connect_lazy_with(database.clone().application_name("hipfarm").disable_statement_logging())
 }
@@ -61,11 +74,15 @@ pub async fn open(database: &PgConnectOptions) -> Result<PgPool> {
     migrated.map_err(|error| Error::Unavailable(format!("can't migrate the database: {error}")))?;
     keep_up(&mut connection).await?;
     connection.close().await?;
-    Ok(pool(database, 12))
+    Ok(pool(database, 12, "20s"))
 }
 
 pub fn control_pool(database: &PgConnectOptions) -> PgPool {
-    pool(database, 6)
+    pool(database, 6, "3s")
+}
+
+pub fn ingest_pool(database: &PgConnectOptions) -> PgPool {
+    pool(database, 1, "3s")
 }
 
 pub async fn ping(db: &PgPool) -> Result<()> {

@@ -1,62 +1,94 @@
 //! Work that is waiting for a device.
 
+use std::time::Duration;
+
 use hipfarm_proto::{RunId, Selector};
 use sqlx::PgConnection;
 use sqlx::types::Json;
 
 use super::column;
+use super::leases::Locked;
 use super::notices::{self, Notice};
+use super::runs::queue_has_batches;
 use crate::Result;
 use crate::dispatch::Seat;
-use crate::plan::batches::Batch;
+use crate::plan::handling::Handling;
 
 pub struct NewQueue {
     pub selector: Selector,
     pub peers: u32,
-    /// The position of the first case on the queue's target.
-    pub first_position: u32,
+    /// How long a lease may go without starting a case.
+    pub patience: Duration,
+    /// The device that its probes are about.
+    pub probes: Option<i32>,
     /// In the order in which they should go out.
-    pub batches: Vec<Batch>,
+    pub batches: Vec<(Vec<i32>, Handling)>,
+}
+
+pub struct NewBatch {
+    queue: i64,
+    rank: i32,
+    positions: String,
+    handling: Handling,
+}
+
+impl NewBatch {
+    /// It takes the place in the queue that the lease had.
+    pub fn from_lease(lease: &Locked, positions: &[i32], handling: Handling) -> NewBatch {
+        NewBatch { queue: lease.queue_id, rank: lease.rank, positions: array_text(positions), handling }
+    }
 }
 
 /// Arrays of arrays must be rectangular, so each batch's positions travel as an array's text.
-pub(super) fn array_text(positions: impl Iterator<Item = i32>) -> String {
-    format!("{{{}}}", positions.map(|position| position.to_string()).collect::<Vec<_>>().join(","))
+pub(super) fn array_text(positions: &[i32]) -> String {
+    format!("{{{}}}", positions.iter().map(|position| position.to_string()).collect::<Vec<_>>().join(","))
 }
 
 pub async fn add(db: &mut PgConnection, run: RunId, queues: &[NewQueue]) -> Result<()> {
     let ids: Vec<i64> = sqlx::query_scalar(
         "WITH added AS (
-             INSERT INTO queues (run_id, selector, peers)
-             SELECT $1, selector, peers FROM unnest($2::jsonb[], $3::int[]) WITH ORDINALITY AS given (selector, peers, place)
+             INSERT INTO queues (run_id, selector, peers, patience, probes)
+             SELECT $1, selector, peers, make_interval(secs => patience), probes
+             FROM unnest($2::jsonb[], $3::int[], $4::float8[], $5::int[])
+                  WITH ORDINALITY AS given (selector, peers, patience, probes, place)
              ORDER BY place RETURNING id
          ) SELECT id FROM added ORDER BY id",
     )
     .bind(run.0)
     .bind(column(queues, |queue| Json(&queue.selector)))
     .bind(column(queues, |queue| queue.peers as i32))
+    .bind(column(queues, |queue| queue.patience.as_secs_f64()))
+    .bind(column(queues, |queue| queue.probes))
     .fetch_all(&mut *db)
     .await?;
 
-    let mut rows = Vec::new();
-    for (id, queue) in ids.into_iter().zip(queues) {
-        for (rank, batch) in (0_i32..).zip(&queue.batches) {
-            let positions = array_text(batch.cases.iter().map(|case| (queue.first_position + case) as i32));
-            rows.push((id, rank, positions, batch.terms));
+    let mut batches = Vec::new();
+    for (queue, new) in ids.into_iter().zip(queues) {
+        for (rank, (positions, handling)) in (0..).zip(&new.batches) {
+            batches.push(NewBatch {
+                queue,
+                rank,
+                positions: array_text(positions),
+                handling: handling.clone(),
+            });
         }
     }
+    add_batches(db, &batches).await
+}
+
+pub async fn add_batches(db: &mut PgConnection, batches: &[NewBatch]) -> Result<()> {
+    if batches.is_empty() {
+        return Ok(());
+    }
     sqlx::query(
-        "INSERT INTO batches (queue_id, rank, positions, isolation, known_failure, chained)
-         SELECT queue_id, rank, positions::int[], isolation, known_failure, chained
-         FROM unnest($1::bigint[], $2::int[], $3::text[], $4::smallint[], $5::bool[], $6::bool[])
-              AS given (queue_id, rank, positions, isolation, known_failure, chained)",
+        "INSERT INTO batches (queue_id, rank, positions, handling)
+         SELECT queue_id, rank, positions::int[], handling
+         FROM unnest($1::bigint[], $2::int[], $3::text[], $4::jsonb[]) AS given (queue_id, rank, positions, handling)",
     )
-    .bind(column(&rows, |(queue, ..)| *queue))
-    .bind(column(&rows, |(_, rank, ..)| *rank))
-    .bind(column(&rows, |(_, _, positions, _)| positions.as_str()))
-    .bind(column(&rows, |(.., terms)| terms.isolation as i16))
-    .bind(column(&rows, |(.., terms)| terms.known_failure))
-    .bind(column(&rows, |(.., terms)| terms.chained))
+    .bind(column(batches, |batch| batch.queue))
+    .bind(column(batches, |batch| batch.rank))
+    .bind(column(batches, |batch| batch.positions.as_str()))
+    .bind(column(batches, |batch| Json(&batch.handling)))
     .execute(&mut *db)
     .await?;
     notices::send(db, Notice::Work).await
@@ -68,6 +100,8 @@ pub struct OpenQueue {
     pub run_id: i64,
     pub selector: Json<Selector>,
     pub peers: i32,
+    pub probes: Option<i32>,
+    pub is_trial: bool,
     pub suite: String,
     pub bundle: Option<String>,
     /// The built-in cases that an agent must have to take it.
@@ -78,30 +112,32 @@ pub struct OpenQueue {
 macro_rules! select_open_queues {
     ($rest:literal) => {
         concat!(
-            "SELECT q.*, s.name AS suite, r.case_list_id,
+            "SELECT q.*, s.name AS suite, r.case_list_id, r.is_trial,
                     CASE WHEN source = 'bundle' THEN digest END AS bundle,
                     CASE WHEN source = 'built_in' THEN digest END AS catalogue
              FROM queues q JOIN runs r ON r.id = q.run_id JOIN suites s ON s.id = r.suite_id
-             WHERE r.sealed_at IS NULL AND (SELECT min(rank) FROM batches WHERE queue_id = q.id) IS NOT NULL ",
+             WHERE r.sealed_at IS NULL AND ",
+            queue_has_batches!(),
             $rest
         )
     };
 }
 
-/// The queues that have batches: the oldest run's first, and of those the ones that need most devices.
+/// The queues that have batches: probes first, then the oldest run's, and of those the ones that need
+/// most devices.
 pub async fn open(db: &mut PgConnection, only_for: Option<&str>) -> Result<Vec<OpenQueue>> {
     Ok(sqlx::query_as(select_open_queues!(
-        "AND submitted_by = coalesce($1, submitted_by) ORDER BY q.run_id, q.peers DESC, q.id"
+        "AND submitted_by = coalesce($1, submitted_by) ORDER BY probes IS NULL, q.run_id, q.peers DESC, q.id"
     ))
     .bind(only_for)
     .fetch_all(db)
     .await?)
 }
 
-/// Some of the run's open queues, if no device is working on it.
+/// The run's open queues, if no device is working on it.
 pub async fn stalled(db: &mut PgConnection, run: RunId) -> Result<Vec<OpenQueue>> {
     let queues = sqlx::query_as(select_open_queues!(
-        "AND q.run_id = $1 AND NOT EXISTS (SELECT FROM leases WHERE run_id = $1 AND open) ORDER BY q.id LIMIT 20"
+        "AND q.run_id = $1 AND NOT EXISTS (SELECT FROM leases WHERE run_id = $1 AND open) ORDER BY q.id"
     ));
     Ok(queues.bind(run.0).fetch_all(db).await?)
 }
@@ -111,12 +147,11 @@ pub struct Claimed {
     pub id: i64,
     pub uuid: String,
     pub positions: Vec<i32>,
-    pub isolation: i16,
-    pub known_failure: bool,
+    pub handling: Json<Handling>,
 }
 
 /// Leases the queue's first batches, one to each seat in turn. A seat whose connection has been
-/// replaced, or whose device has gone to another agent, gets none.
+/// replaced, or whose device is out of service or has gone to another agent, gets none.
 pub async fn claim(db: &mut PgConnection, queue: &OpenQueue, seats: &[&Seat]) -> Result<Vec<Claimed>> {
     let claimed = sqlx::query_as(
         "WITH run AS (
@@ -125,22 +160,23 @@ pub async fn claim(db: &mut PgConnection, queue: &OpenQueue, seats: &[&Seat]) ->
              SELECT d.agent_id, d.id AS device_id, d.variant_id, row_number() OVER (ORDER BY place) AS turn
              FROM unnest($3::int[], $4::int[], $5::bigint[]) WITH ORDINALITY AS given (device_id, agent_id, epoch, place)
              JOIN devices d ON d.id = given.device_id AND d.agent_id = given.agent_id
-             JOIN agents a ON a.id = given.agent_id AND a.epoch = given.epoch
+                           AND d.standing = CASE WHEN $6 THEN 'unlike_its_peers' ELSE 'in_service' END
+             JOIN agents a ON a.id = given.agent_id AND a.epoch = given.epoch AND a.expires_at > now() AND a.trouble IS NULL
          ), taken AS (
              DELETE FROM batches WHERE id = ANY(ARRAY(
                  SELECT id FROM batches WHERE queue_id = $2 AND EXISTS (SELECT FROM run)
                  ORDER BY rank LIMIT (SELECT count(*) FROM seats) FOR UPDATE SKIP LOCKED))
              RETURNING *
          )
-         INSERT INTO leases (run_id, queue_id, agent_id, device_id, variant_id, rank, positions, isolation, known_failure, chained)
-         SELECT $1, $2, agent_id, device_id, variant_id, rank, positions, isolation, known_failure, chained
+         INSERT INTO leases (run_id, queue_id, agent_id, device_id, variant_id, rank, positions, handling)
+         SELECT $1, $2, agent_id, device_id, variant_id, rank, positions, handling
          FROM (SELECT *, row_number() OVER (ORDER BY rank) AS turn FROM taken) taken JOIN seats USING (turn)
-         RETURNING id, (SELECT uuid FROM devices WHERE id = device_id), positions, isolation, known_failure",
+         RETURNING id, (SELECT uuid FROM devices WHERE id = device_id), positions, handling",
     )
     .bind(queue.run_id)
     .bind(queue.id)
     .bind(column(seats, |seat| seat.device))
     .bind(column(seats, |seat| seat.agent))
-    .bind(column(seats, |seat| seat.epoch));
+    .bind(column(seats, |seat| seat.epoch)).bind(queue.is_trial);
     Ok(claimed.fetch_all(db).await?)
 }

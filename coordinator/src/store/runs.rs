@@ -38,6 +38,7 @@ pub struct RunRow {
     pub reason: Option<String>,
     pub counts: Option<Json<Counts>>,
     pub late_failures: i64,
+    pub is_trial: bool,
 }
 
 /// A query for [`RunRow`]s, from a table or subquery called `r`.
@@ -47,7 +48,7 @@ macro_rules! select_runs {
             "SELECT r.*, (SELECT name FROM suites WHERE id = r.suite_id) AS suite,
                     (SELECT count(*) FROM attempts a
                      WHERE a.day = r.day AND a.run_id = r.id AND late AND outcome IN (2, 3, 4)
-                       AND purpose <> 3 AND voided IS NULL AND expectation IS NULL) AS late_failures ",
+                       AND purpose NOT IN (3, 4) AND voided IS NULL AND expectation IS NULL) AS late_failures ",
             $($rest),+
         )
     };
@@ -61,6 +62,11 @@ impl RunRow {
 
     pub fn is_built_in(&self) -> bool {
         self.source == Source::BuiltIn
+    }
+
+    /// The built-in cases that an agent must have to work on it. None for an uploaded suite.
+    pub fn catalogue(&self) -> Option<&str> {
+        self.digest.as_deref().filter(|_| self.is_built_in())
     }
 
     pub fn is_simulated(&self) -> bool {
@@ -124,6 +130,12 @@ pub async fn lock_unsealed(db: &mut PgConnection, id: RunId) -> Result<Option<Ru
     Ok(run.bind(id.0).fetch_optional(db).await?)
 }
 
+/// Keeps the run from being sealed meanwhile.
+pub async fn share_unsealed(db: &mut PgConnection, id: RunId) -> Result<Option<RunRow>> {
+    let run = sqlx::query_as(select_runs!("FROM runs r WHERE id = $1 AND sealed_at IS NULL FOR SHARE"));
+    Ok(run.bind(id.0).fetch_optional(db).await?)
+}
+
 pub async fn unsealed_of(db: &PgPool, submitter: &str) -> Result<Vec<RunId>> {
     let ids = sqlx::query_scalar("SELECT id FROM runs WHERE sealed_at IS NULL AND submitted_by = $1");
     Ok(ids.bind(submitter).fetch_all(db).await?.into_iter().map(RunId).collect())
@@ -132,17 +144,39 @@ pub async fn unsealed_of(db: &PgPool, submitter: &str) -> Result<Vec<RunId>> {
 #[derive(sqlx::FromRow)]
 pub struct Progress {
     pub overdue: bool,
-    /// It has no work waiting and none out.
+    /// It has no work waiting, none out, and no failure that could still be put down to a device.
     pub quiet: bool,
 }
 
+/// A condition on a queue called `q`.
+macro_rules! queue_has_batches {
+    () => {
+        "(SELECT min(rank) FROM batches WHERE queue_id = q.id) IS NOT NULL "
+    };
+}
+pub(super) use queue_has_batches;
+
+/// A condition on a run called `r`.
+macro_rules! run_is_idle {
+    () => {
+        concat!(
+            "NOT EXISTS (SELECT FROM leases WHERE run_id = r.id AND open)
+             AND NOT EXISTS (SELECT FROM queues q WHERE run_id = r.id AND ",
+            queue_has_batches!(),
+            ") "
+        )
+    };
+}
+pub(super) use run_is_idle;
+
 macro_rules! progress_of_unsealed {
     () => {
-        "(SELECT id, submitted_by, deadline <= now() AS overdue,
-                 NOT EXISTS (SELECT FROM leases WHERE run_id = r.id AND open)
-                 AND NOT EXISTS (SELECT FROM queues q WHERE run_id = r.id
-                                 AND (SELECT min(rank) FROM batches WHERE queue_id = q.id) IS NOT NULL) AS quiet
-          FROM runs r WHERE sealed_at IS NULL) progress"
+        concat!(
+            "(SELECT id, submitted_by, deadline <= now() AS overdue, ",
+            run_is_idle!(),
+            "AND NOT EXISTS (SELECT FROM suspicions WHERE run_id = r.id AND (inquest IS NOT NULL OR failures > examined)) AS quiet
+             FROM runs r WHERE sealed_at IS NULL) progress"
+        )
     };
 }
 
@@ -188,7 +222,8 @@ pub async fn seal(
     reason.iter_mut().for_each(|reason| text::bound(reason, limits::MESSAGE));
     sqlx::query(
         "WITH history AS (INSERT INTO verdicts (run_id, verdicts, variant_ids) VALUES ($1, $2, $3)),
-              waiting AS (DELETE FROM queues WHERE run_id = $1)
+              waiting AS (DELETE FROM queues WHERE run_id = $1),
+              moot AS (DELETE FROM suspicions WHERE run_id = $1)
          UPDATE runs SET sealed_at = clock_timestamp(), conclusion = $4, counts = $5, reason = $6 WHERE id = $1",
     )
     .bind(run.id)

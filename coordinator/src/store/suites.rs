@@ -39,7 +39,7 @@ pub async fn plans(db: &mut PgConnection, id: i32) -> Result<i64> {
     Ok(sqlx::query_scalar("SELECT planned FROM suites WHERE id = $1").bind(id).fetch_one(db).await?)
 }
 
-pub async fn register(db: &PgPool, name: &str, bundle: Digest) -> Result<()> {
+pub async fn register(db: &mut PgConnection, name: &str, bundle: Digest) -> Result<()> {
     sqlx::query(
         "INSERT INTO suites (name, bundle) VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET bundle = $2",
     )

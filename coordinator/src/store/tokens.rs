@@ -1,7 +1,9 @@
+use std::time::Duration;
+
 use chrono::{DateTime, Utc};
 use hipfarm_proto::api::Token;
 use hipfarm_proto::{Digest, Role};
-use sqlx::PgPool;
+use sqlx::{PgConnection, PgPool};
 
 use crate::{Caller, Error, Result};
 
@@ -20,22 +22,28 @@ impl Row {
     }
 }
 
-pub async fn insert(
-    db: &PgPool,
-    name: &str,
-    role: Role,
-    hash: Digest,
-    expires_at: Option<DateTime<Utc>>,
-    parent: Option<i64>,
-) -> Result<()> {
-    sqlx::query("INSERT INTO tokens (name, role, hash, expires_at, parent_id) VALUES ($1, $2, $3, $4, $5)")
-        .bind(name)
-        .bind(role.to_string())
-        .bind(hash.as_bytes())
-        .bind(expires_at)
-        .bind(parent)
-        .execute(db)
-        .await?;
+pub struct NewToken<'a> {
+    pub name: &'a str,
+    pub role: Role,
+    /// None lasts until it is revoked, or as long as its parent.
+    pub life: Option<Duration>,
+    pub is_session: bool,
+    pub parent: Option<i64>,
+}
+
+pub async fn insert(db: &mut PgConnection, hash: Digest, token: &NewToken<'_>) -> Result<()> {
+    sqlx::query(
+        "INSERT INTO tokens (name, role, hash, is_session, parent_id, expires_at)
+         VALUES ($1, $2, $3, $4, $5, least(now() + make_interval(secs => $6), (SELECT expires_at FROM tokens WHERE id = $5)))",
+    )
+    .bind(token.name)
+    .bind(token.role.to_string())
+    .bind(hash.as_bytes())
+    .bind(token.is_session)
+    .bind(token.parent)
+    .bind(token.life.map(|life| life.as_secs_f64()))
+    .execute(db)
+    .await?;
     Ok(())
 }
 
@@ -45,14 +53,13 @@ pub async fn find(db: &PgPool, hash: Digest) -> Result<Option<Caller>> {
             .bind(hash.as_bytes())
             .fetch_optional(db)
             .await?;
-    row.map(|row| Ok(Caller { token: row.id, role: row.role()?, name: row.name, expires_at: row.expires_at }))
-        .transpose()
+    row.map(|row| Ok(Caller { token: row.id, role: row.role()?, name: row.name })).transpose()
 }
 
 /// The live tokens, without sessions.
 pub async fn list(db: &PgPool) -> Result<Vec<Token>> {
     let rows: Vec<Row> = sqlx::query_as(
-        "SELECT * FROM tokens WHERE parent_id IS NULL AND coalesce(expires_at > now(), true) ORDER BY id",
+        "SELECT * FROM tokens WHERE NOT is_session AND coalesce(expires_at > now(), true) ORDER BY id",
     )
     .fetch_all(db)
     .await?;
@@ -67,11 +74,11 @@ pub async fn list(db: &PgPool) -> Result<Vec<Token>> {
     rows.into_iter().map(token).collect()
 }
 
-pub async fn delete_named(db: &PgPool, name: &str) -> Result<u64> {
+pub async fn delete_named(db: &mut PgConnection, name: &str) -> Result<u64> {
     Ok(sqlx::query("DELETE FROM tokens WHERE name = $1").bind(name).execute(db).await?.rows_affected())
 }
 
 pub async fn delete_session(db: &PgPool, id: i64) -> Result<()> {
-    sqlx::query("DELETE FROM tokens WHERE id = $1 AND parent_id IS NOT NULL").bind(id).execute(db).await?;
+    sqlx::query("DELETE FROM tokens WHERE id = $1 AND is_session").bind(id).execute(db).await?;
     Ok(())
 }

@@ -15,7 +15,7 @@ pub fn cmake(source: &Path, build: &Path, options: &[String]) {
 }
 
 /// The build folder, brought up to date by whichever test gets here first.
-fn built() -> PathBuf {
+pub fn built() -> PathBuf {
     let build = Path::new(env!("CARGO_TARGET_TMPDIR")).join("fixtures");
     let lock = std::fs::File::create(build.with_extension("lock")).unwrap();
     lock.lock().unwrap();
@@ -30,9 +30,8 @@ impl Farm {
     /// A folder with a framework's fixture as `bin/cases`, and no `hipfarm.toml` yet.
     pub fn fixture(&self, name: &str) -> PathBuf {
         let folder = self.path(name);
-        std::fs::create_dir_all(folder.join("bin")).unwrap();
         // By another process, since a file that this one has open for writing can't be executed.
-        say(Command::new("cp").arg(built().join(name).join("bin/cases")).arg(folder.join("bin"))).exits(0);
+        say(Command::new("cp").arg("-RT").arg(built().join(name)).arg(&folder)).exits(0);
         folder
     }
 }

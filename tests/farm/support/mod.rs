@@ -1,10 +1,9 @@
 //! Starting farms and reading their answers. The benchmarks use it too.
 
+mod farm;
 pub mod fixtures;
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -13,9 +12,9 @@ use hipfarm_proto::Verdict;
 use hipfarm_proto::api::{CaseResult, Run};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use reqwest::Method;
 use serde::Deserialize;
-use tempfile::TempDir;
+
+pub use self::farm::Farm;
 
 /// Only a hang takes this long.
 const PATIENCE: Duration = Duration::from_secs(90);
@@ -28,7 +27,11 @@ pub fn binary() -> PathBuf {
 /// A command that knows of no farm.
 pub fn hipfarm(arguments: &[&str]) -> Command {
     let mut command = Command::new(binary());
-    command.args(arguments).stdin(Stdio::null()).env("XDG_DATA_HOME", "/nonexistent");
+    command
+        .args(arguments)
+        .stdin(Stdio::null())
+        .env("XDG_DATA_HOME", "/nonexistent")
+        .env("HIPFARM_DRAIN_TIME", "100ms");
     ["HIPFARM_URL", "HIPFARM_TOKEN", "DATABASE_URL"].iter().fold(&mut command, Command::env_remove);
     command
 }
@@ -216,175 +219,4 @@ pub fn send(request: reqwest::RequestBuilder) -> Reply {
             body: response.bytes().await.unwrap().into(),
         }
     })
-}
-
-/// `hipfarm up` on a folder of its own.
-pub struct Farm {
-    pub process: Process,
-    pub url: String,
-    pub token: String,
-    http: reqwest::Client,
-    options: Vec<String>,
-    pub folder: TempDir,
-}
-
-impl Farm {
-    pub fn simulating(devices: usize) -> Farm {
-        Farm::start(&["--simulate", &devices.to_string(), "--workers-per-device", "4"])
-    }
-
-    pub fn start(options: &[&str]) -> Farm {
-        #[allow(deprecated, reason = "it is the provider that the binary uses")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let (folder, options) =
-            (TempDir::new().unwrap(), options.iter().map(|it| it.to_string()).collect::<Vec<_>>());
-        let (process, url, token) = Farm::up(folder.path(), "127.0.0.1:0", &options);
-        let http = reqwest::Client::builder()
-            .tls_certs_only([])
-            .no_proxy()
-            .redirect(reqwest::redirect::Policy::none());
-        Farm { process, url, token, http: http.pool_max_idle_per_host(0).build().unwrap(), options, folder }
-    }
-
-    fn up(folder: &Path, address: &str, options: &[String]) -> (Process, String, String) {
-        let (data, log) = (folder.join("data"), File::create(folder.join("up.log")).unwrap());
-        let _ = std::fs::remove_file(data.join("client.env"));
-        let mut command = hipfarm(&["up", "--data", text(&data), "--listen", address]);
-        let mut process = Process::start(command.args(options).stdout(log.try_clone().unwrap()).stderr(log));
-        let settings = eventually("client.env", || {
-            assert!(
-                process.0.try_wait().unwrap().is_none(),
-                "{}",
-                std::fs::read_to_string(folder.join("up.log")).unwrap()
-            );
-            std::fs::read_to_string(data.join("client.env")).ok()
-        });
-        let value = |name| settings.lines().find_map(|line| line.strip_prefix(name)).unwrap().to_owned();
-        (process, value("HIPFARM_URL="), value("HIPFARM_TOKEN="))
-    }
-
-    /// Kills the farm, and starts it again on the same folder and port.
-    pub fn kill_and_restart(&mut self) {
-        self.process.signal(Signal::SIGKILL);
-        self.process.0.wait().unwrap();
-        (self.process, self.url, self.token) =
-            Farm::up(self.folder.path(), &self.url["http://".len()..], &self.options);
-    }
-
-    pub fn path(&self, name: &str) -> PathBuf {
-        self.folder.path().join(name)
-    }
-
-    pub fn log(&self) -> String {
-        std::fs::read_to_string(self.path("up.log")).unwrap()
-    }
-
-    pub fn database_url(&self) -> String {
-        format!("postgres:///postgres?host={}&user=hipfarm", self.path("data/postgres").display())
-    }
-
-    pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = hipfarm(arguments);
-        command.env("HIPFARM_URL", &self.url).env("HIPFARM_TOKEN", &self.token);
-        command
-    }
-
-    pub fn say(&self, arguments: &[&str]) -> Said {
-        say(&mut self.command(arguments))
-    }
-
-    /// `run --json` on the simulated devices.
-    pub fn run_command(&self, arguments: &[&str]) -> Command {
-        self.command(&[&["run", "--json", "--on", "backend=sim"], arguments].concat())
-    }
-
-    pub fn run(&self, arguments: &[&str]) -> Said {
-        say(&mut self.run_command(arguments))
-    }
-
-    pub fn new_token(&self, role: &str) -> String {
-        self.say(&["token", "create", role, "--role", role]).exits(0).stdout.trim().into()
-    }
-
-    /// Starts a second coordinator on the same database and blobs, and gives its URL.
-    pub fn server(&self) -> (Process, String) {
-        let mut command = hipfarm(&["server", "--listen", "127.0.0.1:0", "--data", text(&self.path("data"))]);
-        let mut server = Process::start(
-            command.env("DATABASE_URL", self.database_url()).stdout(Stdio::piped()).stderr(Stdio::null()),
-        );
-        let announced = BufReader::new(server.0.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
-        (server, announced.rsplit(' ').next().unwrap().into())
-    }
-
-    /// Starts an agent on the folder of this name, and waits until it has joined.
-    pub fn agent(&self, name: &str, options: &[&str]) -> Process {
-        let log = self.path(&format!("{name}.log"));
-        let mut command = self.command(&["agent", "--data", text(&self.path(name))]);
-        command.args(options).env("HIPFARM_TOKEN", self.new_token("agent"));
-        let process = Process::start(command.stdout(File::create(&log).unwrap()).stderr(Stdio::null()));
-        eventually("the agent to join", || {
-            std::fs::read_to_string(&log).unwrap().contains("Joined").then_some(())
-        });
-        process
-    }
-
-    /// A request with no token.
-    pub fn anonymous(&self, method: Method, path: &str) -> reqwest::RequestBuilder {
-        self.http.request(method, format!("{}{path}", self.url))
-    }
-
-    pub fn request(&self, method: Method, path: &str) -> reqwest::RequestBuilder {
-        self.anonymous(method, path).bearer_auth(&self.token)
-    }
-
-    pub fn get(&self, path: &str) -> Reply {
-        send(self.request(Method::GET, path))
-    }
-
-    /// What the attempt printed.
-    pub fn output(&self, report: &Report, case: &str, attempt: usize) -> Vec<u8> {
-        self.get(&format!(
-            "/api/v1/runs/{}/results/{}/attempts/{attempt}/output",
-            report.run.id,
-            report.of(case).position
-        ))
-        .body
-    }
-
-    /// Writes a suite of shell scripts, and returns its folder. A case is a name, a script and any
-    /// further settings. `$STATE` is a folder that outlasts runs.
-    pub fn scripts(&self, settings: &str, cases: &[(&str, &str, &str)]) -> String {
-        let (folder, quote) = (self.path("scripts"), |text: &str| serde_json::Value::from(text).to_string());
-        [&folder, &self.path("state")].iter().for_each(|folder| std::fs::create_dir_all(folder).unwrap());
-        let mut config = format!(
-            "name = 'scripts'\nkind = 'command'\nenv.STATE = {}\n{settings}\n",
-            quote(text(&self.path("state")))
-        );
-        for (name, script, settings) in cases {
-            config += &format!(
-                "[[case]]\nname = {}\nrun = ['sh', '-c', {}]\n{settings}\n",
-                quote(name),
-                quote(script)
-            );
-        }
-        std::fs::write(folder.join("hipfarm.toml"), config).unwrap();
-        text(&folder).into()
-    }
-
-    /// Waits for a script to make this file in `$STATE`.
-    pub fn wait_for_state(&self, name: &str) {
-        eventually(name, || self.path("state").join(name).exists().then_some(()));
-    }
-
-    pub fn set_state(&self, name: &str) {
-        std::fs::write(self.path("state").join(name), "").unwrap();
-    }
-}
-
-impl Drop for Farm {
-    fn drop(&mut self) {
-        if std::thread::panicking() {
-            eprintln!("the farm said:\n{}", self.log());
-        }
-    }
 }

@@ -3,7 +3,7 @@ use axum::http::StatusCode;
 use axum::{Extension, Json};
 use hipfarm_coordinator::Caller;
 use hipfarm_proto::Role;
-use hipfarm_proto::api::{FleetDevice, Page};
+use hipfarm_proto::api::{DeviceEvent, DeviceOrder, FleetDevice, Page};
 
 use super::Paging;
 use crate::App;
@@ -34,6 +34,45 @@ pub async fn retire(
     Path(uuid): Path<String>,
 ) -> Answer<StatusCode> {
     caller.needs(Role::Admin)?;
-    app.farm.retire(&uuid).await?;
+    app.farm.retire(&caller.name, &uuid).await?;
     Ok(StatusCode::NO_CONTENT)
+}
+
+/// Get a device
+#[utoipa::path(
+    get, path = "/api/v1/devices/{uuid}", tag = "fleet", params(("uuid" = String, Path)),
+    responses((status = OK, description = "The device, with its latest telemetry.", body = FleetDevice)),
+)]
+pub async fn device(State(app): State<App>, Path(uuid): Path<String>) -> Answer<Json<FleetDevice>> {
+    Ok(Json(app.farm.device(&uuid).await?))
+}
+
+/// Drain, quarantine or restore a device
+///
+/// For admins.
+#[utoipa::path(
+    post, path = "/api/v1/devices/{uuid}/events", tag = "fleet", params(("uuid" = String, Path)), request_body = DeviceOrder,
+    responses((status = OK, description = "The device, as it now is.", body = FleetDevice)),
+)]
+pub async fn order(
+    State(app): State<App>,
+    Extension(caller): Extension<Caller>,
+    Path(uuid): Path<String>,
+    Json(order): Json<DeviceOrder>,
+) -> Answer<Json<FleetDevice>> {
+    caller.needs(Role::Admin)?;
+    Ok(Json(app.farm.order(&caller.name, &uuid, &order).await?))
+}
+
+/// List what has happened to a device, newest first
+#[utoipa::path(
+    get, path = "/api/v1/devices/{uuid}/events", tag = "fleet", params(("uuid" = String, Path), Paging),
+    responses((status = OK, description = "A page of events, with the evidence for each fault.", body = Page<DeviceEvent>)),
+)]
+pub async fn events(
+    State(app): State<App>,
+    Path(uuid): Path<String>,
+    Query(paging): Query<Paging>,
+) -> Answer<Json<Page<DeviceEvent>>> {
+    Ok(Json(app.farm.device_events(&uuid, paging.cursor, paging.limit()?).await?))
 }

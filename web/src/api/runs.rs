@@ -80,7 +80,8 @@ pub async fn events(
     origin: Origin,
     Path(id): Path<RunId>,
 ) -> Answer<impl IntoResponse> {
-    let mut changes = app.farm.follow(id).boxed();
+    let stream = app.throttle.open_stream()?;
+    let mut changes = app.farm.follow(id).inspect(move |_| _ = &stream).boxed();
     // Awaited here, so that an unknown run gets a status and not an empty stream.
     let first = changes.next().await.transpose()?;
     let rest = changes.filter_map(async |run| run.ok());

@@ -48,7 +48,7 @@ pub async fn register(
     Json(Registration { bundle }): Json<Registration>,
 ) -> Answer<Json<Suite>> {
     caller.needs(Role::Admin)?;
-    Ok(Json(app.farm.register(bundle).await?))
+    Ok(Json(app.farm.register(&caller.name, bundle).await?))
 }
 
 /// List the suites that a run can name

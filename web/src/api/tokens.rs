@@ -1,10 +1,11 @@
-use axum::extract::{Path, State};
+use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use axum::{Extension, Json};
 use hipfarm_coordinator::Caller;
 use hipfarm_proto::Role;
-use hipfarm_proto::api::{NewToken, Page, Token, TokenRequest};
+use hipfarm_proto::api::{AuditEntry, NewToken, Page, Token, TokenRequest};
 
+use super::Paging;
 use crate::App;
 use crate::problem::Answer;
 
@@ -21,7 +22,10 @@ pub async fn create(
     Json(request): Json<TokenRequest>,
 ) -> Answer<(StatusCode, Json<NewToken>)> {
     caller.needs(Role::Admin)?;
-    Ok((StatusCode::CREATED, Json(NewToken { token: app.farm.access.create_token(&request).await? })))
+    Ok((
+        StatusCode::CREATED,
+        Json(NewToken { token: app.farm.access.create_token(&caller.name, &request).await? }),
+    ))
 }
 
 /// List the tokens
@@ -49,6 +53,22 @@ pub async fn revoke(
     Path(name): Path<String>,
 ) -> Answer<StatusCode> {
     caller.needs(Role::Admin)?;
-    app.farm.access.revoke(&name).await?;
+    app.farm.access.revoke(&caller.name, &name).await?;
     Ok(StatusCode::NO_CONTENT)
+}
+
+/// List who changed what, newest first
+///
+/// For admins.
+#[utoipa::path(
+    get, path = "/api/v1/audit", tag = "tokens", params(Paging),
+    responses((status = OK, description = "A page of the audit log.", body = Page<AuditEntry>)),
+)]
+pub async fn audit(
+    State(app): State<App>,
+    Extension(caller): Extension<Caller>,
+    Query(paging): Query<Paging>,
+) -> Answer<Json<Page<AuditEntry>>> {
+    caller.needs(Role::Admin)?;
+    Ok(Json(app.farm.access.audit_log(paging.cursor, paging.limit()?).await?))
 }

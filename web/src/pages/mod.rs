@@ -1,5 +1,6 @@
 //! The dashboard. Pages are rendered here, and keep themselves fresh by fetching themselves again.
 
+mod fleet;
 mod show;
 
 use askama::Template;
@@ -9,8 +10,8 @@ use axum::response::{Html, IntoResponse, Redirect};
 use axum::routing::{get, post};
 use axum::{Extension, Router};
 use hipfarm_coordinator::{Caller, Error, ResultFilter};
-use hipfarm_proto::api::{CaseHistory, CaseResult, DeviceState, FleetDevice, Page, Problem, Run};
-use hipfarm_proto::{Backend, Role, RunId, Verdict, text};
+use hipfarm_proto::api::{CaseHistory, CaseResult, Page, Problem, Run};
+use hipfarm_proto::{Role, RunId, Verdict, text};
 
 use crate::App;
 use crate::api::{Filter, Paging};
@@ -27,7 +28,7 @@ pub fn routes() -> Router<App> {
         .route("/runs/{id}/cancel", post(cancel))
         .route("/runs/{id}/results/{position}", get(result))
         .route("/cases/{id}", get(case))
-        .route("/fleet", get(fleet))
+        .merge(fleet::routes())
 }
 
 pub fn assets() -> Router<App> {
@@ -50,11 +51,12 @@ struct ProblemPage<'a> {
     problem: Problem,
     /// Where the browser was going.
     place: &'a str,
+    has_provider: bool,
 }
 
 /// The page for an error. For a missing token it is the sign-in form.
-pub fn problem(problem: Problem, place: &str) -> impl IntoResponse + use<> {
-    render(ProblemPage { problem, place })
+pub fn problem(problem: Problem, place: &str, has_provider: bool) -> impl IntoResponse + use<> {
+    render(ProblemPage { problem, place, has_provider })
 }
 
 #[derive(Template)]
@@ -145,20 +147,4 @@ async fn case(
     Query(paging): Query<Paging>,
 ) -> Answer<Html<String>> {
     render(CasePage { case: app.farm.case_history(id, paging.cursor, paging.limit()?).await? })
-}
-
-#[derive(Template)]
-#[template(path = "fleet.html")]
-struct FleetPage {
-    devices: Page<FleetDevice>,
-}
-
-impl FleetPage {
-    fn count(&self, state: DeviceState) -> usize {
-        self.devices.items.iter().filter(|device| device.state == state).count()
-    }
-}
-
-async fn fleet(State(app): State<App>, Query(paging): Query<Paging>) -> Answer<Html<String>> {
-    render(FleetPage { devices: app.farm.devices(paging.cursor.unwrap_or(0), paging.limit()?).await? })
 }

@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use chrono::{DateTime, Utc};
 use hipfarm_proto::api::{AttemptSummary, Run};
+use hipfarm_proto::wire::Telemetry;
 use hipfarm_proto::{Purpose, Verdict, text};
 use regex::Regex;
 
@@ -51,6 +52,8 @@ pub fn circumstances(attempt: &AttemptSummary) -> String {
         Purpose::Alone => "Alone, to confirm".into(),
         Purpose::Replay => format!("Replayed {}", company()),
         Purpose::Search => format!("Searching for the cause, {}", company()),
+        Purpose::Probe => "To compare devices; it does not count".into(),
+        Purpose::Blame => "Lost with its host".into(),
         Purpose::Planned if attempt.device.is_none() => "Not run by this farm".into(),
         Purpose::Planned => {
             let process = match (attempt.own_process, attempt.predecessors) {
@@ -83,4 +86,20 @@ pub fn bytes(count: &u64) -> String {
 
 pub fn elapsed(run: &Run) -> String {
     text::seconds(run.elapsed_s())
+}
+
+/// Each figure that the driver gave, with its title.
+pub fn figures(reading: &Telemetry) -> Vec<(&'static str, String)> {
+    let with = |value: Option<u32>, unit| value.map(|value| format!("{value} {unit}"));
+    let errors = reading.ecc_corrected.zip(reading.ecc_uncorrected);
+    let figures = [
+        ("Temperature", with(reading.temperature_c, "°C")),
+        ("Core clock", with(reading.core_clock_mhz, "MHz")),
+        ("Memory clock", with(reading.memory_clock_mhz, "MHz")),
+        ("Power", with(reading.power_w, "W")),
+        ("Memory in use", reading.memory_used_bytes.as_ref().map(bytes)),
+        ("ECC errors", errors.map(|(corrected, not)| format!("{corrected} corrected, {not} not"))),
+        ("Throttled by", Some(reading.throttling.join(", ")).filter(|reasons| !reasons.is_empty())),
+    ];
+    figures.into_iter().filter_map(|(title, figure)| Some((title, figure?))).collect()
 }

@@ -38,7 +38,7 @@ impl Deref for Gpu<'_> {
 }
 
 impl Gpu<'_> {
-    pub(super) fn run(
+    pub(crate) fn run(
         sound: &hipfarm_hip::Gpu,
         fault: Option<Fault>,
         body: fn(&Gpu<'_>) -> Checked,

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use hipfarm_hip::Stop;
-use hipfarm_proto::suite::{DEFAULT_SUITE, DRILLS_SUITE, FAULTS_SUITE};
+use hipfarm_proto::suite::{CANARY_SUITE, DEFAULT_SUITE, DRILLS_SUITE, FAULTS_SUITE};
 use hipfarm_proto::{Attempt, Case, Isolation, Outcome};
 
 use super::context::{Gpu, Report};
@@ -18,8 +18,8 @@ pub struct BuiltIn {
 
 fn members(suite: &str) -> impl Iterator<Item = BuiltIn> {
     DEFINITIONS.iter().filter_map(move |definition| match (suite, definition.area()) {
-        (DRILLS_SUITE, "drills") => Some(BuiltIn { definition, catches: None }),
-        (_, "drills") => None,
+        (DRILLS_SUITE, "drills") | (CANARY_SUITE, "canary") => Some(BuiltIn { definition, catches: None }),
+        (_, "drills" | "canary") => None,
         (DEFAULT_SUITE, _) => Some(BuiltIn { definition, catches: None }),
         (FAULTS_SUITE, _) => Some(BuiltIn { definition, catches: Some(definition.catches?) }),
         _ => None,

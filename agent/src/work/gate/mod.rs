@@ -4,7 +4,7 @@ mod rules;
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use tokio::sync::{oneshot, watch};
 
@@ -23,6 +23,8 @@ struct State<Case> {
     rules: Rules,
     admissions: HashMap<u64, oneshot::Sender<()>>,
     windows: HashMap<u64, Window<Case>>,
+    /// When a job last left each device.
+    used_at: Vec<Instant>,
 }
 
 /// A job's running case, and its neighbours so far.
@@ -72,7 +74,9 @@ impl<Case> State<Case> {
 
 impl<Case> Gate<Case> {
     pub fn new(lanes: Vec<usize>) -> Self {
-        let state = State { rules: Rules::new(lanes), admissions: HashMap::new(), windows: HashMap::new() };
+        let used_at = vec![Instant::now(); lanes.len()];
+        let state =
+            State { used_at, rules: Rules::new(lanes), admissions: HashMap::new(), windows: HashMap::new() };
         Gate { state: watch::Sender::new(state), arrivals: AtomicU64::new(0) }
     }
 
@@ -101,6 +105,15 @@ impl<Case> Gate<Case> {
 
     pub fn has_room(&self, device: usize) -> bool {
         self.state.borrow().rules.has_room(device)
+    }
+
+    pub fn idle_for(&self, device: usize) -> Duration {
+        let state = self.state.borrow();
+        if state.rules.holders_of(device).next().is_some() {
+            Duration::ZERO
+        } else {
+            state.used_at[device].elapsed()
+        }
     }
 
     pub fn queue(&self, needs: Needs) -> Pass<'_, Case> {
@@ -189,6 +202,7 @@ impl<Case> Drop for Pass<'_, Case> {
             // Leaving the queue means giving the job back; leaving the device makes room.
             state.rules.sated[device] = state.rules.waiting.remove(&self.id).is_some();
             if state.rules.holders.remove(&self.id).is_some() {
+                self.devices.iter().for_each(|&used| state.used_at[used] = Instant::now());
                 for other in state.others(self.id, device) {
                     state
                         .windows

@@ -1,11 +1,16 @@
 //! The documents of the REST API. Their comments become its reference.
 
+mod access;
+mod fleet;
+
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+pub use self::access::*;
+pub use self::fleet::*;
 use crate::{
-    Artifact, Backend, Conclusion, Counts, Digest, Kind, Outcome, Purpose, Role, RunId, Selector, Verdict,
+    Artifact, Backend, Conclusion, Counts, Digest, Kind, Outcome, Purpose, RunId, Selector, Verdict,
 };
 
 /// What to run, and where.
@@ -180,35 +185,6 @@ pub struct Running {
     pub tail: String,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct FleetDevice {
-    pub uuid: String,
-    pub host: String,
-    pub backend: Backend,
-    pub arch: String,
-    pub name: String,
-    pub driver: String,
-    pub runtime: String,
-    pub pci_address: String,
-    pub memory_bytes: u64,
-    /// How many processes may share it.
-    pub lanes: u32,
-    pub state: DeviceState,
-    /// The runs that it is working on.
-    pub runs: Vec<RunId>,
-    pub agent_version: String,
-    pub last_seen: DateTime<Utc>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, ToSchema)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum DeviceState {
-    Idle,
-    Busy,
-    Offline,
-}
-
 /// A case, and its verdicts in recent runs.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct CaseHistory {
@@ -286,28 +262,4 @@ pub struct Problem {
     pub title: String,
     pub status: u16,
     pub detail: String,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct TokenRequest {
-    pub name: String,
-    pub role: Role,
-    /// How long it lasts, as in `90d`. By default it lasts until it is revoked.
-    #[serde(default)]
-    pub expires: Option<String>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct NewToken {
-    /// It can't be read back later.
-    pub token: String,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct Token {
-    pub name: String,
-    pub role: Role,
-    pub created_at: DateTime<Utc>,
-    pub expires_at: Option<DateTime<Utc>>,
 }

@@ -1,0 +1,90 @@
+//! Work goes on while parts of the farm are stopped, frozen or gone.
+
+use hipfarm_proto::api::Run;
+use nix::sys::signal::Signal;
+
+use crate::support::*;
+
+const WAITS: &str = "echo >> $STATE/began; until [ -e $STATE/go ]; do sleep 0.05; done";
+
+#[test]
+fn results_and_artifacts_outlast_an_outage_and_their_agent() {
+    let farm = Farm::simulating(0);
+    let mut agent = farm.agent("node", &["--simulate", "1"]);
+    let script = format!("{WAITS}; echo said; echo kept > $HIPFARM_ARTIFACTS/file; exit 1");
+    let run = Process::capture(&mut farm.run_command(&[&farm.scripts("", &[("fails", &script, "")])]));
+    farm.wait_for_state("began");
+    let mut again = farm.agent_command("node", &["--simulate", "1"]);
+    farm.process.signal(Signal::SIGSTOP);
+    farm.set_state("go");
+    eventually("the outage to be noticed", || farm.log_of("node").contains("is waiting").then_some(()));
+    agent.signal(Signal::SIGKILL);
+    agent.0.wait().unwrap();
+    farm.process.signal(Signal::SIGCONT);
+
+    let _agent = farm.join("node", &mut again);
+    let report = run.finish().exits(1).report();
+    assert_eq!((report.of("fails").attempts.len(), farm.state("began").len()), (1, 1));
+    assert_eq!(farm.output(&report, "fails", 0), b"said\n");
+    assert_eq!(farm.get("/api/v1/runs/1/results/0/attempts/0/artifact?path=file").body, b"kept\n");
+}
+
+#[test]
+fn agents_and_clients_go_on_with_whichever_coordinator_is_left() {
+    for signal in [Signal::SIGKILL, Signal::SIGSTOP, Signal::SIGTERM] {
+        let farm = Farm::simulating(0);
+        let (servers, urls): (Vec<_>, Vec<_>) = [farm.server(), farm.server()].into_iter().unzip();
+        let mut command = farm.agent_command("node", &["--simulate", "1"]);
+        let _agent = farm.join("node", command.env("HIPFARM_URL", urls.join(",")));
+        let has_agent = |url: &String| {
+            let metrics = farm.request_at(url, reqwest::Method::GET, "/metrics");
+            send(metrics).text().contains("hipfarm_agents 1")
+        };
+        let used = urls.iter().position(has_agent).unwrap();
+        let order = if signal == Signal::SIGSTOP { [1 - used, used] } else { [used, 1 - used] };
+        let mut command = farm.run_command(&[&farm.numbered(12, WAITS)]);
+        let run = Process::capture(command.env("HIPFARM_URL", order.map(|nth| &*urls[nth]).join(",")));
+        farm.wait_for_state("began");
+        servers[used].signal(signal);
+        farm.set_state("go");
+        assert!(run.finish().exits(0).report().results.iter().all(|result| result.attempts.len() == 1));
+        assert_eq!(farm.state("began").len(), 12, "{signal}");
+    }
+}
+
+#[test]
+fn sigterm_lets_running_cases_end_and_starts_no_more() {
+    let farm = Farm::simulating(0);
+    let mut agent =
+        farm.agent("node", &["--simulate", "1", "--workers-per-device", "1", "--drain-time", "60s"]);
+    let run = Process::capture(&mut farm.run_command(&[&farm.numbered(3, WAITS)]));
+    farm.wait_for_state("began");
+    agent.signal(Signal::SIGTERM);
+    eventually("the drain", || {
+        (farm.devices()[0].trouble.as_deref() == Some("it is stopping")).then_some(())
+    });
+    farm.set_state("go");
+    assert!(agent.0.wait().unwrap().success());
+    assert_eq!(
+        (farm.get("/api/v1/runs/1").json::<Run>().counts.to_string(), farm.state("began").len()),
+        ("1 passed".into(), 1)
+    );
+    let _other = farm.agent("other", &["--simulate", "1"]);
+    run.finish().exits(0);
+    assert_eq!(farm.state("began").len(), 3);
+}
+
+#[test]
+fn a_frozen_agent_times_no_case_out() {
+    let farm = Farm::simulating(0);
+    let agent = farm.agent("node", &["--simulate", "1"]);
+    let run =
+        Process::capture(&mut farm.run_command(&[&farm.scripts("timeout = '3s'", &[("waits", WAITS, "")])]));
+    farm.wait_for_state("began");
+    agent.signal(Signal::SIGSTOP);
+    std::thread::sleep(std::time::Duration::from_secs(4));
+    agent.signal(Signal::SIGCONT);
+    std::thread::sleep(std::time::Duration::from_millis(300));
+    farm.set_state("go");
+    assert_eq!(run.finish().exits(0).report().of("waits").attempts.len(), 1);
+}
