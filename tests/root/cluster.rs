@@ -197,7 +197,7 @@ impl Cluster {
         if fault == Fault::Replay {
             self.signal(part, Signal::SIGKILL);
             self.processes[part].as_mut().unwrap().0.wait().unwrap();
-            self.replayed += double_spool(&self.on_disk(part, "data/spool"));
+            self.replayed += double_spool(&self.on_disk(part, "data/agent/spool"));
         }
         match fault {
             Fault::Kill | Fault::Terminate => {}
@@ -209,7 +209,7 @@ impl Cluster {
     }
 
     fn spooled(&self, part: usize) -> u64 {
-        segments(&self.on_disk(part, "data/spool"))
+        segments(&self.on_disk(part, "data/agent/spool"))
             .iter()
             .map(|(_, path)| path.metadata().map_or(0, |it| it.len()))
             .sum()
