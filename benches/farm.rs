@@ -1,4 +1,5 @@
-//! What the farm itself costs, on simulated devices: memory, dispatch beside `xargs` and CTest, and imports.
+//! What the farm itself costs, on simulated devices: memory, dispatch beside `xargs` and CTest,
+//! imports, and the time to recover from a fault.
 //!
 //!     cargo bench --bench farm
 
@@ -12,11 +13,15 @@ use std::process::Command;
 use std::time::Duration;
 
 use common::{ctest, median, timed};
+use hipfarm_proto::api::Run;
+use nix::sys::signal::Signal;
 use support::*;
 
 fn main() {
     let chosen = common::arguments();
-    for (name, benchmark) in [("memory", memory as fn()), ("dispatch", dispatch), ("import", import)] {
+    for (name, benchmark) in
+        [("memory", memory as fn()), ("dispatch", dispatch), ("import", import), ("recovery", recovery)]
+    {
         if chosen.is_empty() || chosen.iter().any(|chosen| chosen == name) {
             benchmark();
         }
@@ -109,4 +114,40 @@ fn import() {
             "  its page {page:.0} ms, a search {search:.0} ms, a case's page {history:.0} ms, its export {export:.1} s"
         );
     }
+}
+
+/// With default settings.
+fn recovery() {
+    for signal in [Signal::SIGKILL, Signal::SIGSTOP] {
+        let farm = Farm::simulating(0);
+        let (servers, urls): (Vec<_>, Vec<_>) = [farm.server(), farm.server()].into_iter().unzip();
+        let _agent = farm.agent("node", &["--simulate", "1", "--url", &urls.join(",")]);
+        let _run = Process::capture(&mut farm.run_command(&[&farm.numbered(5000, "sleep 0.05")]));
+        let stored = || {
+            farm.get("/api/v1/runs")
+                .json::<hipfarm_proto::api::Page<Run>>()
+                .items
+                .pop()
+                .map_or(0, |it| it.counts.total())
+        };
+        eventually("results", || (stored() > 100).then_some(()));
+        let used = farm.coordinator_with_agent(&urls);
+        let (seconds, ()) = timed(|| {
+            servers[used].signal(signal);
+            let counts = || send(farm.request_at(&urls[1 - used], reqwest::Method::GET, "/metrics")).text();
+            eventually("more results", || (!counts().contains("hipfarm_attempts_total 0")).then_some(()))
+        });
+        println!("{signal} to a coordinator: the other has stored results after {seconds:.2} s");
+    }
+    let farm = Farm::simulating(0);
+    let first = farm.agent("first", &["--simulate", "1"]);
+    let _run =
+        Process::capture(&mut farm.run_command(&[&farm.numbered(1, "echo >> $STATE/began; sleep 600")]));
+    farm.wait_for_state("began");
+    let _second = farm.agent("second", &["--simulate", "1"]);
+    let (seconds, ()) = timed(|| {
+        first.signal(Signal::SIGKILL);
+        eventually("the case to move", || (farm.state("began").len() == 2).then_some(()))
+    });
+    println!("SIGKILL to an agent: its case is running on another after {seconds:.1} s");
 }

@@ -28,6 +28,8 @@ CREATE TABLE agents (
     version       text NOT NULL,
     catalogue     text NOT NULL,
     boot          bigint NOT NULL,
+    -- The number of the last finding taken from this boot.
+    findings      bigint NOT NULL DEFAULT 0,
     takes_uploads boolean NOT NULL,
     -- Rises with each connection, which fences off the one before.
     epoch         bigint NOT NULL DEFAULT 1,
@@ -171,7 +173,7 @@ CREATE TABLE queues (
     -- The device that its probes are about.
     probes   integer
 );
-CREATE INDEX ON queues (run_id);
+CREATE INDEX ON queues (run_id, probes);
 
 -- Only work that is waiting. A claim moves the row to leases, which keeps this table small.
 CREATE TABLE batches (
@@ -211,6 +213,7 @@ CREATE TABLE leases (
 ) WITH (fillfactor = 80);
 CREATE INDEX ON leases (run_id) WHERE open;
 CREATE INDEX ON leases (agent_id) WHERE open;
+CREATE INDEX ON leases (queue_id) WHERE open;
 CREATE INDEX ON leases (run_id) WHERE positions = '{}';
 
 -- Append-only but for voiding, and a pass is in one index, which grows at its end. A result's
@@ -252,7 +255,7 @@ CREATE TABLE suspicions (
     failures    bigint NOT NULL,
     -- How many there were when the last inquest was opened.
     examined    bigint NOT NULL DEFAULT 0,
-    -- The first lease with a failure since then.
+    -- The first lease with a failure since probes last cleared the device.
     first_lease bigint,
     -- Inquest in coordinator/src/health/inquest.rs.
     inquest     jsonb,

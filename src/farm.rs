@@ -99,6 +99,9 @@ pub struct AgentOptions {
     /// Who runs the cases when this is started as root [default: hipfarm-case, or else nobody]
     #[arg(long, value_name = "NAME", env = "HIPFARM_CASE_USER")]
     case_user: Option<String>,
+    /// Run suites that were uploaded from other hosts, even as this same user
+    #[arg(long)]
+    trust_uploads: bool,
     /// Where suites are unpacked and run [default: --data, or /var/tmp for another user's cases]
     #[arg(long, value_name = "DIR", env = "HIPFARM_SCRATCH")]
     scratch: Option<PathBuf>,
@@ -124,7 +127,7 @@ impl AgentOptions {
             spool_bytes: self.spool_size.saturating_mul(1 << 20),
             inherit: Inherit::Usual(self.keep_env.clone()),
             account: self.account()?,
-            trusts_uploads: false,
+            trusts_uploads: self.trust_uploads,
             scratch: self.scratch.clone(),
             recovery_command: self.recovery_command.clone(),
             drain_time: self.drain_time,

@@ -124,6 +124,8 @@ pub struct Server {
     pub url: String,
     /// What to tell people.
     pub announced_url: String,
+    /// Only this machine can reach it.
+    is_private: bool,
     serving: JoinSet<()>,
 }
 
@@ -183,7 +185,13 @@ impl Server {
             serving.spawn(listener::serve(inner, None, router.clone(), coordinator.stopping.clone()));
         }
         serving.spawn(listener::serve(outer, tls, router, coordinator.stopping.clone()));
-        Ok(Server { coordinator, url, announced_url, serving })
+        Ok(Server {
+            coordinator,
+            url,
+            announced_url,
+            is_private: address.ip().is_loopback() && options.public_url.is_none(),
+            serving,
+        })
     }
 
     pub async fn token(&self, name: &str, role: Role, expires: Option<&str>) -> Result<String> {
@@ -197,7 +205,7 @@ impl Server {
             urls: vec![self.url.clone()],
             token: self.token(name, role, None).await?,
             authority: None,
-            is_on_loopback: true,
+            is_on_loopback: self.is_private,
         })
     }
 

@@ -9,10 +9,10 @@ use hipfarm_proto::wire::worker_request::Request;
 use hipfarm_proto::wire::{Discover, Discovered};
 use hipfarm_proto::{Backend, Device, limits};
 
-use crate::Settings;
 use crate::environment::MASKS;
 use crate::worker::Worker;
 use crate::workplace::Workplace;
+use crate::{Account, Settings};
 
 /// Listing devices can hang in the driver, so it happens in a child, with this deadline.
 const DISCOVERY_TIME: Duration = Duration::from_secs(60);
@@ -29,7 +29,13 @@ pub async fn discover(settings: &Settings, place: &Workplace, host: &str, agent:
         MASKS.iter().filter_map(|&name| Some((name, std::env::var(name).ok()?))).collect();
     let mut all = match settings.simulate {
         Some(count) => simulated(count, agent)?,
-        None => real(place, &inherited).await?,
+        None => match real(place.account.as_ref(), place, &inherited).await {
+            // NVIDIA's device files are made on first use, which takes root.
+            Err(_) if place.account.is_some() && real(None, place, &inherited).await.is_ok() => {
+                real(place.account.as_ref(), place, &inherited).await?
+            }
+            found => found?,
+        },
     };
     // A GPU sets up about five contexts a second, so more than eight processes would only queue.
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
@@ -53,9 +59,16 @@ fn simulated(count: usize, agent: &str) -> Result<Vec<Device>> {
     Ok((0..count).map(|index| Device { uuid: format!("SIM-{agent}-{index}"), ..model.clone() }).collect())
 }
 
-async fn real(place: &Workplace, masks: &[(&'static str, String)]) -> Result<Vec<Device>> {
-    let mut worker =
-        Worker::spawn(place, &Vec::from_iter(masks.iter().map(|(name, value)| (name.into(), value.into()))))?;
+async fn real(
+    account: Option<&Account>,
+    place: &Workplace,
+    masks: &[(&'static str, String)],
+) -> Result<Vec<Device>> {
+    let mut worker = Worker::spawn_as(
+        account,
+        place,
+        &Vec::from_iter(masks.iter().map(|(name, value)| (name.into(), value.into()))),
+    )?;
     let answer = worker.ask(Request::Discover(Discover {}), DISCOVERY_TIME).await;
     let Some(Event::Discovered(Discovered { devices, absences })) =
         answer.context("listing the GPUs hung in the driver")?
@@ -68,8 +81,7 @@ async fn real(place: &Workplace, masks: &[(&'static str, String)]) -> Result<Vec
         );
     };
     let masked: String = masks.iter().map(|(name, value)| format!("\n  {name} is {value:?}")).collect();
-    let user =
-        place.account.as_ref().map(|it| format!("\n  cases run as the user {}; see --case-user", it.name));
+    let user = account.map(|it| format!("\n  cases run as the user {}; see --case-user", it.name));
     let masked = masked + &user.unwrap_or_default();
     ensure!(
         !devices.is_empty(),

@@ -22,6 +22,11 @@ pub fn describe(status: ExitStatus) -> String {
     }
 }
 
+/// Whether an account of a crash names a signal that is sent to stop a process, and not one of its own making.
+pub fn was_stopped(account: &str) -> bool {
+    ["SIGTERM", "SIGKILL", "SIGINT", "SIGHUP"].iter().any(|signal| account.contains(signal))
+}
+
 struct Process {
     id: Pid,
     name: String,

@@ -1,12 +1,16 @@
 //! Benchmarks on a real NVIDIA GPU, each beside its peer. They need `nvcc` and `ctest`.
 //!
 //!     cargo bench --bench gpu -- core
+//!     cargo bench --bench gpu -- health
 //!     cargo bench --bench gpu -- profile CASES [JOBS…]
 //!     cargo bench --bench gpu -- suite FOLDER [JOBS…]
+//!
+//! CTest runs once for each of `JOBS`, and the first gives the verdicts that the rest must match.
 
 #[path = "../common/mod.rs"]
 mod common;
 mod core_cases;
+mod health;
 mod profile;
 #[allow(dead_code)]
 #[path = "../../tests/farm/support/mod.rs"]
@@ -16,20 +20,19 @@ mod sweep;
 fn main() {
     let arguments = common::arguments();
     let jobs = |given: &[String]| match given {
-        [] => vec![4, 8, 16],
+        [] => vec![1, 4, 8, 16],
         given => given.iter().map(|jobs| jobs.parse().expect("a number of jobs")).collect(),
     };
     match arguments.as_slice() {
         [] => core_cases::run(),
         [name] if name == "core" => core_cases::run(),
+        [name] if name == "health" => health::run(),
         [name, cases, rest @ ..] if name == "profile" => {
             let folder = tempfile::tempdir().unwrap();
             let settings = profile::build(folder.path(), cases.parse().expect("a number of cases"));
-            sweep::compare(folder.path(), &settings, &[sweep::DECLARED], &jobs(rest));
+            sweep::compare(folder.path(), &settings, &jobs(rest));
         }
-        [name, folder, rest @ ..] if name == "suite" => {
-            sweep::compare(folder.as_ref(), "", &[sweep::DECLARED, sweep::SHUFFLED], &jobs(rest))
-        }
-        _ => panic!("use: core | profile CASES [JOBS…] | suite FOLDER [JOBS…]"),
+        [name, folder, rest @ ..] if name == "suite" => sweep::compare(folder.as_ref(), "", &jobs(rest)),
+        _ => panic!("use: core | health | profile CASES [JOBS…] | suite FOLDER [JOBS…]"),
     }
 }

@@ -11,11 +11,6 @@ use crate::support::*;
 
 type Verdicts = BTreeMap<String, Verdict>;
 
-/// A title, and the setting that orders the cases of a shared process.
-pub type Order = (&'static str, &'static str);
-pub const DECLARED: Order = ("shared", "");
-pub const SHUFFLED: Order = ("shared and shuffled", "args = ['--order', 'rand', '--rng-seed', '1']");
-
 /// The cases that block a run under one runner and not under the other.
 fn disagreements(reference: &Verdicts, verdicts: &Verdicts) -> Vec<String> {
     let blocks =
@@ -26,10 +21,14 @@ fn disagreements(reference: &Verdicts, verdicts: &Verdicts) -> Vec<String> {
 }
 
 /// `settings` go into the suite's `hipfarm.toml`.
-pub fn compare(folder: &Path, settings: &str, orders: &[Order], jobs: &[usize]) {
-    let (mut best, reference) = ctest(folder, 1);
-    println!("ctest -j1: {best:.1} s, {}", reference.values().copied().collect::<hipfarm_proto::Counts>());
-    for &jobs in jobs {
+pub fn compare(folder: &Path, settings: &str, jobs: &[usize]) {
+    let (mut best, reference) = ctest(folder, jobs[0]);
+    println!(
+        "ctest -j{}: {best:.1} s, {}",
+        jobs[0],
+        reference.values().copied().collect::<hipfarm_proto::Counts>()
+    );
+    for &jobs in &jobs[1..] {
         let (seconds, verdicts) = ctest(folder, jobs);
         let wrong = disagreements(&reference, &verdicts);
         println!("ctest -j{jobs}: {seconds:.1} s, {} wrong {wrong:?}", wrong.len());
@@ -50,6 +49,15 @@ pub fn compare(folder: &Path, settings: &str, orders: &[Order], jobs: &[usize]) 
         let attempts = || results.iter().flat_map(|result| &result.attempts);
         let (attempts, processes) =
             (attempts().count(), attempts().filter(|attempt| attempt.predecessors == 0).count());
+        let mut slowest: Vec<_> = results
+            .iter()
+            .map(|it| (it.attempts.iter().map(|it| it.duration_s).sum::<f64>(), &it.case))
+            .collect();
+        slowest.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let (busy, slowest) = (
+            slowest.iter().map(|it| it.0).sum::<f64>(),
+            format!("{:.1?}", &slowest[..slowest.len().min(12)]),
+        );
         let wrong = disagreements(
             &reference,
             &results.into_iter().map(|it| (it.case, it.verdict.unwrap())).collect(),
@@ -60,12 +68,11 @@ pub fn compare(folder: &Path, settings: &str, orders: &[Order], jobs: &[usize]) 
             wrong.len()
         );
         println!("  {}; {attempts} attempts, {processes} first in their process", run.counts);
+        println!("  {busy:.0} s in cases, most in {slowest}");
     };
     sweep("default settings, no history", "", 1);
-    for (title, order) in orders {
-        let shared = format!("isolation = 'shared'\n{order}");
-        (1..=3).for_each(|nth| sweep(&format!("{title}, run {nth}"), &shared, 1));
-        sweep(&format!("{title}, a new build"), &shared, 2);
+    for (title, build) in [("shared, run 1", 1), ("shared, run 2", 1), ("shared, a new build", 2)] {
+        sweep(title, "isolation = 'shared'", build);
     }
     sweep("default settings, with history", "", 2);
 }

@@ -15,6 +15,8 @@ pub struct Member {
     pub takes_uploads: bool,
     /// It is online and in service, and its agent is not holding back.
     pub takes_work: bool,
+    /// It takes work, or would but that its agent is between connections.
+    pub is_expected: bool,
     pub labels: Labels,
     pub device: FleetDevice,
 }

@@ -40,6 +40,8 @@ struct Changes {
     late_doubts: HashSet<(i64, i32)>,
     /// Leases that were taken to be lost with their host, until now.
     survived: Vec<i64>,
+    /// Runs and positions that were settled under a lease which had been lost.
+    ended_unseen: Vec<(i64, i32)>,
 }
 
 impl Changes {
@@ -87,13 +89,17 @@ impl Changes {
         }
     }
 
-    fn take_attempt(&mut self, lease: &mut Locked, made: CaseAttempt) {
+    fn take_attempt(&mut self, lease: &Locked, made: CaseAttempt) {
         if !lease.open && made.company.is_some() && lease.taint.is_none() && !lease.handling.chained {
             self.late_doubts.insert((lease.id, made.position as i32));
         }
-        // A case that has ended did not take its host down.
-        if lease.went_down && made.settles && lease.positions.len() == 1 {
-            self.survived.push(lease.id);
+        if !lease.open
+            && !lease.sealed
+            && made.settles
+            && lease.taint.is_none()
+            && lease.handling.probe.is_none()
+        {
+            self.ended_unseen.push((lease.run_id, made.position as i32));
         }
         let attempt = NewAttempt::leased(lease, lease.watermark, made);
         if attempt.is_suspicious() && !lease.is_trial {
@@ -108,8 +114,11 @@ impl Changes {
         store::attempts::insert(db, self.attempts).await?;
         store::leases::update(db, leases).await?;
         store::queue::add_batches(db, &self.given_back).await?;
+        if !self.ended_unseen.is_empty() {
+            store::voiding::pardon_cases(db, &self.ended_unseen).await?;
+        }
         if !self.survived.is_empty() {
-            self.unfinished.extend(store::voiding::pardon(db, &self.survived).await?);
+            self.unfinished.extend(store::voiding::pardon_hosts(db, &self.survived).await?);
         }
         let doubting: HashSet<i64> = self.late_doubts.iter().map(|(lease, _)| *lease).collect();
         let owing = leases.iter().filter(|it| self.unfinished.contains(&it.id) || doubting.contains(&it.id));

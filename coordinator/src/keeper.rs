@@ -26,10 +26,16 @@ impl Coordinator {
     }
 
     async fn advance_runs(&self) {
-        let mut next_trial = Instant::now();
+        let mut ticked = Instant::now();
         loop {
+            // Rounds can come by the hundred each second, and some things need not be looked at in each.
+            let is_tick = ticked.elapsed() >= TICK;
+            if is_tick {
+                ticked = Instant::now();
+            }
+
             let round = async {
-                if let Err(error) = self.hold_inquests().await {
+                if let Err(error) = self.hold_inquests(is_tick).await {
                     tracing::warn!("can't look into failing devices for now: {error}");
                 }
                 let advance = async |id| {
@@ -37,11 +43,10 @@ impl Coordinator {
                         tracing::warn!("run {id} is stuck for now: {error}");
                     }
                 };
-                futures::stream::iter(self.runs_to_advance().await?)
+                futures::stream::iter(self.runs_to_advance(is_tick).await?)
                     .for_each_concurrent(RUNS_AT_ONCE, advance)
                     .await;
-                if next_trial <= Instant::now() {
-                    next_trial = Instant::now() + TICK;
+                if is_tick {
                     self.hold_trial().await?;
                 }
                 Ok(())
@@ -53,9 +58,9 @@ impl Coordinator {
         }
     }
 
-    async fn runs_to_advance(&self) -> Result<Vec<RunId>> {
+    async fn runs_to_advance(&self, is_tick: bool) -> Result<Vec<RunId>> {
         let mut due = store::runs::due(&self.db, self.only_for.as_deref()).await?;
-        if let Some(submitter) = self.only_for.as_deref().filter(|_| due.is_empty()) {
+        if let Some(submitter) = self.only_for.as_deref().filter(|_| is_tick && due.is_empty()) {
             // Its only device may have been quarantined, and no other agent will come.
             for id in store::runs::unsealed_of(&self.db, submitter).await? {
                 due.extend(self.why_waiting(&mut *self.db.acquire().await?, id).await?.map(|_| id));

@@ -76,6 +76,7 @@ pub struct Coordinator {
     recounts: seal::Recounts,
     /// An import holds a connection for long, and must not take them all.
     imports: Semaphore,
+    findings: Semaphore,
     case_lists: store::case_lists::Cache,
     signals: signals::Signals,
     metrics: metrics::Metrics,
@@ -105,6 +106,7 @@ impl Coordinator {
             only_for: settings.only_for,
             recounts: seal::Recounts::default(),
             imports: Semaphore::new(2),
+            findings: Semaphore::new(1),
             case_lists: store::case_lists::Cache::default(),
             signals: signals::Signals::default(),
             metrics: metrics::Metrics::new(),

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Backend, Invalid, require, text};
 
-const KEYS: [&str; 5] = ["arch", "backend", "device", "host", "name"];
+const KEYS: [&str; 7] = ["arch", "backend", "device", "driver", "host", "name", "runtime"];
 
 /// What a selector can ask about a device.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,10 +17,12 @@ pub struct Labels {
     pub device: String,
     pub host: String,
     pub name: String,
+    pub driver: String,
+    pub runtime: String,
 }
 
-/// Conditions on `arch`, `backend`, `device`, `host` or `name`, all of which must hold. A value
-/// lists alternatives between commas. Simulated devices match only `backend=sim`.
+/// Conditions on `arch`, `backend`, `device`, `driver`, `host`, `name` or `runtime`, all of which must
+/// hold. A value lists alternatives between commas. Simulated devices match only `backend=sim`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(try_from = "BTreeMap<String, String>")]
 pub struct Selector(BTreeMap<String, String>);
@@ -71,6 +73,8 @@ impl Selector {
             && allows("arch", &labels.arch)
             && allows("host", &labels.host)
             && allows("name", &labels.name)
+            && allows("driver", &labels.driver)
+            && allows("runtime", &labels.runtime)
             && allows("backend", &labels.backend.to_string())
     }
 }
@@ -112,7 +116,8 @@ mod tests {
     use super::*;
 
     fn device(backend: Backend, arch: &str) -> Labels {
-        Labels { backend, arch: arch.into(), device: "d".into(), host: "h".into(), name: "n".into() }
+        let [device, host, name, driver, runtime] = ["d", "h", "n", "1", "1"].map(Into::into);
+        Labels { backend, arch: arch.into(), device, host, name, driver, runtime }
     }
 
     fn selector(conditions: &[&str]) -> Result<Selector, Invalid> {

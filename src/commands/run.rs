@@ -24,7 +24,7 @@ use crate::report::{self, Progress};
     mut_arg("folder", |argument| argument.requires("local")),
     mut_arg("case_user", |argument| argument.requires("local")),
     mut_args(|argument| match argument.get_id().as_str() {
-        "keep_env" | "spool_size" | "drain_time" | "recovery_command" => argument.hide(true),
+        "keep_env" | "spool_size" | "drain_time" | "recovery_command" | "trust_uploads" => argument.hide(true),
         _ => argument,
     }),
 )]
@@ -36,7 +36,7 @@ pub struct Arguments {
     suite: Option<String>,
     #[command(flatten)]
     choice: Choice,
-    /// Only devices with this arch, backend, device, host or name
+    /// Only devices with this arch, backend, device, driver, host, name or runtime
     #[arg(long, value_name = "KEY=VALUE")]
     on: Vec<String>,
     /// Run every case on each architecture, or on each device

@@ -1,6 +1,6 @@
 //! The commands that keep running: `up`, `server` and `agent`.
 
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 use std::path::Path;
 
 use anyhow::Result;
@@ -38,9 +38,6 @@ pub struct Agent {
     data: Data,
     #[command(flatten)]
     agent: AgentOptions,
-    /// Run uploaded suites from a farm on another host, even though they run as this user
-    #[arg(long)]
-    trust_uploads: bool,
     #[command(flatten)]
     address: Address,
 }
@@ -80,10 +77,13 @@ async fn announce(LocalFarm { server, .. }: &LocalFarm, data: &Path) -> Result<(
         token = server.token("admin", Role::Admin, None).await?;
         write_private(&kept, &token)?;
     }
-    // The link gets a token of its own that expires, since this output may be logged.
-    let sign_in = server.token("sign-in link", Role::Runner, Some(SIGN_IN_LIFE)).await?;
+    // What is not a terminal may be a log, so there the link can only look.
+    let role = if std::io::stdout().is_terminal() { Role::Admin } else { Role::Viewer };
+    let sign_in = server.token("sign-in link", role, Some(SIGN_IN_LIFE)).await?;
     let (url, file) = (&server.announced_url, data.join(CLIENT_ENV));
-    println!("hipfarm is up. Sign in (the link lasts {SIGN_IN_LIFE}):\n\n    {url}/login?token={sign_in}\n");
+    println!(
+        "hipfarm is up. Sign in (as {role}, within {SIGN_IN_LIFE}):\n\n    {url}/login?token={sign_in}\n"
+    );
     println!("To reach it from a shell:\n\n    set -a; . {}; set +a\n", file.display());
     write_private(&file, &format!("HIPFARM_URL={}\nHIPFARM_TOKEN={token}\n", server.url))?;
     Ok(())
@@ -99,8 +99,8 @@ pub async fn server(Server { data, server }: Server) -> Result<(), Failure> {
     Ok(())
 }
 
-pub async fn agent(Agent { data, agent, trust_uploads, address }: Agent) -> Result<(), Failure> {
-    let agent = agent.discover(&data, |settings| settings.trusts_uploads = trust_uploads).await?;
+pub async fn agent(Agent { data, agent, address }: Agent) -> Result<(), Failure> {
+    let agent = agent.discover(&data, |_| ()).await?;
     let (farm, stop) = (address.resolve()?, farm::on_signal()?);
     log_devices(agent.devices());
     let (joined, count) = (CancellationToken::new(), text::plural(agent.devices().len(), "device"));

@@ -72,6 +72,9 @@ fn a_run_is_watched_from_sign_in_to_its_log() {
     browser.sees("Sign in");
     browser.open(farm.log().split_whitespace().find(|word| word.contains("/login?token=")).unwrap());
     browser.sees("No runs yet");
+    browser.open(&format!("{}/audit", farm.url));
+    browser.sees("needs the admin role");
+    browser.open(&format!("{}/login?token={}", farm.url, farm.token));
 
     let script = format!("echo 'so far {MARKUP}'; until [ -e $STATE/go ]; do sleep 0.05; done; exit 1");
     let suite = farm.scripts("", &[("quick", "true", ""), (MARKUP, &script, "")]);

@@ -4,6 +4,8 @@ use std::process::Command;
 
 use hipfarm_proto::Verdict::*;
 use hipfarm_proto::api::{DeviceAction, DeviceEvent, DeviceState, Page};
+use hipfarm_proto::wire::record::Entry;
+use hipfarm_proto::wire::{Finding, Health, Lease};
 use nix::sys::ptrace;
 use nix::unistd::Pid;
 
@@ -68,6 +70,23 @@ fn a_device_that_took_a_single_case_is_found_out_too() {
     farm.set_state(&bad);
     farm.run(&[&farm.numbered(4, "sleep 0.5; [ ! -e $STATE/$HIPFARM_DEVICES ]")]).exits(0);
     assert_eq!(farm.devices_in(DeviceState::Quarantined), [bad]);
+}
+
+#[test]
+fn a_finding_that_arrives_again_or_out_of_turn_changes_nothing() {
+    let farm = Farm::simulating(0);
+    let puppet = crate::puppet::Puppet::new(&farm, "a");
+    let _connection = puppet.connect(hipfarm_proto::PROTOCOL_VERSION).unwrap();
+    let quarantined_after = |(number, health): (i64, Health)| {
+        let finding =
+            Finding { device: "SIM-puppet".into(), health: health.into(), number, ..Finding::default() };
+        puppet.report(&Lease::default(), &[(0, Entry::Finding(finding))]);
+        farm.devices_in(DeviceState::Quarantined).len()
+    };
+    assert_eq!(
+        [(1, Health::Faulty), (2, Health::Sound), (1, Health::Faulty)].map(quarantined_after),
+        [1, 0, 0]
+    );
 }
 
 #[test]

@@ -36,11 +36,7 @@ fn agents_and_clients_go_on_with_whichever_coordinator_is_left() {
         let (servers, urls): (Vec<_>, Vec<_>) = [farm.server(), farm.server()].into_iter().unzip();
         let mut command = farm.agent_command("node", &["--simulate", "1"]);
         let _agent = farm.join("node", command.env("HIPFARM_URL", urls.join(",")));
-        let has_agent = |url: &String| {
-            let metrics = farm.request_at(url, reqwest::Method::GET, "/metrics");
-            send(metrics).text().contains("hipfarm_agents 1")
-        };
-        let used = urls.iter().position(has_agent).unwrap();
+        let used = farm.coordinator_with_agent(&urls);
         let order = if signal == Signal::SIGSTOP { [1 - used, used] } else { [used, 1 - used] };
         let mut command = farm.run_command(&[&farm.numbered(12, WAITS)]);
         let run = Process::capture(command.env("HIPFARM_URL", order.map(|nth| &*urls[nth]).join(",")));

@@ -113,9 +113,9 @@ impl Gpu {
         Ok(value)
     }
 
-    /// Whether the run-time compiler is installed.
-    pub fn can_compile(&self) -> bool {
-        self.device.runtime.compiler_version().is_ok()
+    /// The run-time compiler may be missing, or too old for the device.
+    pub fn can_compile(&self, module: &Module) -> bool {
+        self.code_object(module).is_ok()
     }
 
     /// Every NVIDIA GPU does, so CUDA has no attribute for it.

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
@@ -21,13 +22,13 @@ pub struct Cache {
     folder: PathBuf,
     limit_bytes: u64,
     /// Held for a whole checkout, so that trimming never takes a file from under another.
-    in_use: Mutex<()>,
+    in_use: Arc<Mutex<()>>,
 }
 
 impl Cache {
     pub fn open(folder: PathBuf, limit_bytes: u64) -> std::io::Result<Cache> {
         std::fs::create_dir_all(&folder)?;
-        Ok(Cache { folder, limit_bytes, in_use: Mutex::new(()) })
+        Ok(Cache { folder, limit_bytes, in_use: Arc::default() })
     }
 
     /// Makes a private copy of the bundle in `into`, fetching only what is not here yet.
@@ -40,7 +41,7 @@ impl Cache {
         owner: Option<Account>,
         sibling: impl Fn() -> Option<PathBuf>,
     ) -> Result<Checkout> {
-        let _in_use = self.in_use.lock().await;
+        let in_use = self.in_use.clone().lock_owned().await;
         let manifest = tokio::fs::read(self.fetch(uplink, digest).await?).await?;
         let bundle: Bundle =
             serde_json::from_slice(&manifest).context("the bundle's manifest is unreadable")?;
@@ -58,6 +59,10 @@ impl Cache {
 
         let (folder, limit_bytes, sibling) = (self.folder.clone(), self.limit_bytes, sibling());
         tokio::task::spawn_blocking(move || {
+            // This goes on if its lease is revoked, and the next try has to wait and then clear up.
+            let _in_use = in_use;
+            super::remove_folder(&into);
+
             let checkout =
                 super::checkout::unpack(bundle, &folder, sibling.as_deref(), &into, owner.as_ref());
             trim(&folder, limit_bytes).and(checkout)

@@ -15,11 +15,14 @@ const THROTTLERS: [(Reasons, &str); 3] = [
 ];
 
 pub fn read(nvml: &Nvml, device: &Device) -> Option<Telemetry> {
-    let gpu = nvml.device_by_uuid(&*device.uuid).ok()?;
+    let slice = nvml.device_by_uuid(&*device.uuid).ok()?;
+    // A MIG device has memory and processes of its own, and shares the rest.
+    let parent = device.uuid.starts_with("MIG-").then(|| slice.mig_parent_device().ok()).flatten();
+    let gpu = parent.as_ref().unwrap_or(&slice);
     let reasons = gpu.current_throttle_reasons().unwrap_or(Reasons::NONE);
     let errors = |kind| gpu.total_ecc_errors(kind, EccCounter::Volatile).ok();
     let processes =
-        gpu.running_compute_processes().unwrap_or_default().into_iter().map(|process| GpuProcess {
+        slice.running_compute_processes().unwrap_or_default().into_iter().map(|process| GpuProcess {
             id: process.pid,
             name: String::new(),
             memory_bytes: if let UsedGpuMemory::Used(bytes) = process.used_gpu_memory { bytes } else { 0 },
@@ -29,7 +32,7 @@ pub fn read(nvml: &Nvml, device: &Device) -> Option<Telemetry> {
         core_clock_mhz: gpu.clock_info(Clock::SM).ok(),
         memory_clock_mhz: gpu.clock_info(Clock::Memory).ok(),
         power_w: gpu.power_usage().ok().map(|milliwatts| milliwatts.div_ceil(1000)),
-        memory_used_bytes: gpu.memory_info().ok().map(|memory| memory.used),
+        memory_used_bytes: slice.memory_info().ok().map(|memory| memory.used),
         throttling: THROTTLERS
             .iter()
             .filter(|(bits, _)| reasons.intersects(*bits))

@@ -12,6 +12,7 @@ use tokio::io::AsyncWriteExt;
 use tokio_util::io::ReaderStream;
 use tonic::{Code, Status};
 
+use super::line::TurnedAway;
 use super::{Retry, Uplink};
 
 const CHUNK_BYTES: usize = 256 * limits::KIB;
@@ -34,7 +35,7 @@ impl Uplink {
     }
 
     /// An artifact that can't be stored is taken off its attempt, which must still get through.
-    pub(super) async fn upload_artifacts(&self, records: &mut [Record]) {
+    pub(super) async fn upload_artifacts(&self, records: &mut [Record]) -> Result<()> {
         for record in records {
             let Some(Entry::Attempt(made)) = &mut record.entry else { continue };
             let Some(attempt) = &mut made.attempt else { continue };
@@ -43,6 +44,10 @@ impl Uplink {
                     Some(file) => self.upload(file).await.map(drop),
                     None => Ok(()),
                 };
+                // The file has to be there when the agent comes back with a new token.
+                if uploaded.as_ref().is_err_and(anyhow::Error::is::<TurnedAway>) {
+                    return uploaded;
+                }
                 self.spool.forget_file(&artifact.digest);
                 match uploaded {
                     Ok(()) => attempt.artifacts.push(artifact),
@@ -52,6 +57,7 @@ impl Uplink {
                 }
             }
         }
+        Ok(())
     }
 
     async fn download_once(&self, digest: Digest, to: &Path) -> Result<()> {

@@ -78,6 +78,7 @@ impl Uplink {
         self.data.current.send_if_modified(|data| std::mem::replace(data, current) != current);
         let mut state = self.state();
         (state.outbox, state.refused) = (Some(outbox.clone()), welcome.refused);
+        state.newest_lease = welcome.newest_lease;
         state.beat();
         state.wants.retain(|_, (_, granting)| !granting.is_closed());
         state.wants.values().for_each(|(want, _)| drop(outbox.send(Message::Want(want.clone()))));

@@ -75,6 +75,10 @@ impl Line {
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("the farm at {0} turned this agent away: {1}")]
+pub struct TurnedAway(String, String);
+
 /// Tries the next coordinator after each failure, a little later each time, and by a random amount
 /// so that a fleet does not return as one.
 #[derive(Default)]
@@ -91,9 +95,7 @@ impl Retry {
         self.refusals = if refusals.contains(&status.code()) { self.refusals + 1 } else { 0 };
         anyhow::ensure!(
             self.refusals < line.clients.len(),
-            "the farm at {} turned this agent away: {}",
-            line.url(),
-            status.message()
+            TurnedAway(line.url().into(), status.message().into())
         );
         if self.failures == 0 {
             let cause =

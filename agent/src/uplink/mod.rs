@@ -15,7 +15,7 @@ use anyhow::Result;
 use hipfarm_proto::PROTOCOL_VERSION;
 use hipfarm_proto::wire::agent_message::Message;
 use hipfarm_proto::wire::record::Entry;
-use hipfarm_proto::wire::{Hello, Lease, OutOfService, Readings, Records, Want};
+use hipfarm_proto::wire::{Finding, Hello, Lease, OutOfService, Readings, Record, Records, Want};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
@@ -46,6 +46,7 @@ struct State {
     /// Each lease until its end is stored.
     held: HashMap<i64, Held>,
     newest_lease: i64,
+    findings: i64,
     /// The long cases now running, by lease and position: since when, and the end of their output.
     live: HashMap<(i64, u32), (Instant, Vec<u8>)>,
     /// Devices that another agent holds.
@@ -168,6 +169,13 @@ impl Uplink {
         }
     }
 
+    pub fn report_finding(&self, finding: Finding) {
+        let mut state = self.state();
+        state.findings += 1;
+        let finding = Finding { boot: self.hello.boot, number: state.findings, ..finding };
+        self.spool.push(Record { entry: Some(Entry::Finding(finding)), ..Record::default() });
+    }
+
     pub fn show_readings(&self, readings: Readings) {
         self.state().readings = Some(readings);
     }
@@ -184,7 +192,7 @@ impl Uplink {
     async fn report(&self) -> Result<Infallible> {
         loop {
             let (mut records, bytes) = self.spool.oldest().await;
-            self.upload_artifacts(&mut records).await;
+            self.upload_artifacts(&mut records).await?;
             let (message, mut retry) = (
                 Records { agent_key: self.hello.agent_key.clone(), records, protocol: PROTOCOL_VERSION },
                 Retry::default(),

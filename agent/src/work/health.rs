@@ -6,10 +6,9 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use hipfarm_proto::suite::CANARY_SUITE;
-use hipfarm_proto::wire::record::Entry;
 use hipfarm_proto::wire::worker_event::Event;
 use hipfarm_proto::wire::worker_request::Request;
-use hipfarm_proto::wire::{self, Evidence, Execute, Finding, Finished, OutOfService, Record};
+use hipfarm_proto::wire::{self, Evidence, Execute, Finding, Finished, OutOfService};
 use hipfarm_proto::{Outcome, limits};
 
 use super::Host;
@@ -24,11 +23,19 @@ const PASSES_TO_RECOVER: u32 = 3;
 const RECOVERY_TIME: Duration = Duration::from_secs(600);
 const LOOK: Duration = Duration::from_millis(500);
 
+#[derive(Clone)]
+pub enum Found {
+    Sound,
+    Fault(String),
+    /// The canary could not be run, or failed for what may be the host's own reasons.
+    Nothing,
+}
+
 #[derive(Default)]
 pub struct Health {
     /// When the last canary began, and what it found. Locked while one runs, so that crashes which
     /// come together share the next.
-    canary: tokio::sync::Mutex<Option<(Instant, Result<(), String>)>>,
+    canary: tokio::sync::Mutex<Option<(Instant, Found)>>,
     notes: Mutex<Notes>,
 }
 
@@ -54,7 +61,7 @@ impl Health {
 
 impl Host {
     /// What a canary that began after this call found. The caller has a place on the device.
-    pub(super) async fn canary(&self, device: usize) -> Result<(), String> {
+    pub(super) async fn canary(&self, device: usize) -> Found {
         let (asked, health) = (Instant::now(), &self.health[device]);
         let mut last = health.canary.lock().await;
         if let Some((_, found)) = last.as_ref().filter(|(began, _)| *began >= asked) {
@@ -63,20 +70,23 @@ impl Host {
         let (began, first_open) =
             (Instant::now(), self.uplink.first_open_lease(&self.devices.all[device].uuid));
         let found = match self.pool.survivor_on(device) {
-            Some(survivor) => Err(format!("process {} ({}) can't be killed", survivor.id, survivor.name)),
-            None => self.run_canary(device).await.map_err(|cause| format!("the canary failed: {cause}")),
+            Some(survivor) => {
+                Found::Fault(format!("process {} ({}) can't be killed", survivor.id, survivor.name))
+            }
+            None => self.run_canary(device).await,
         };
-        if found.is_ok() {
+        if let Found::Sound = found {
             health.notes().since_lease = first_open;
         }
         last.insert((began, found)).1.clone()
     }
 
-    async fn run_canary(&self, device: usize) -> Result<(), String> {
+    async fn run_canary(&self, device: usize) -> Found {
         let (cases, frozen) = (hipfarm_cases::catalogue(CANARY_SUITE), self.pulse.frozen());
         let limit = cases[0].timeout();
-        // A worker that can't be started says nothing about the device.
-        let Ok(mut hired) = self.pool.spawn(&self.devices, 0, &[device], true).await else { return Ok(()) };
+        let Ok(mut hired) = self.pool.spawn(&self.devices, 0, &[device], true).await else {
+            return Found::Nothing;
+        };
         let job = Execute {
             suite: CANARY_SUITE.into(),
             cases,
@@ -93,14 +103,17 @@ impl Host {
             {
                 attempt.message
             }
-            Ok(Some(Event::Finished(_))) => return Ok(()),
+            Ok(Some(Event::Finished(_))) => return Found::Sound,
             Ok(Some(Event::Error(error))) => error,
             Ok(_) => format!("its process {}", hired.end().await.describe()),
-            Err(_) if self.pulse.frozen() > frozen => return Ok(()),
+            Err(_) if self.pulse.frozen() > frozen => return Found::Nothing,
             Err(_) => format!("it did not end in {limit:?}"),
         };
-        // Nor does a kernel that can't be cached, or a signal to all of a host that is going down.
-        if self.trouble().is_some() { Ok(()) } else { Err(found) }
+        if self.trouble().is_some() {
+            Found::Nothing
+        } else {
+            Found::Fault(format!("the canary failed: {found}"))
+        }
     }
 
     async fn clear_device(&self, device: usize) -> Pass<'_, Arc<Task>> {
@@ -112,7 +125,7 @@ impl Host {
     }
 
     /// Runs the canary with the device to itself, since a neighbour may have taken all the memory.
-    async fn examine(&self, device: usize) -> Result<(), String> {
+    async fn examine(&self, device: usize) -> Found {
         let _pass = match self.pool.survivor_on(device) {
             Some(_) => None,
             None => Some(self.clear_device(device).await),
@@ -123,7 +136,7 @@ impl Host {
     /// Follows up a canary that failed on a lane. The caller has left the device.
     pub(super) async fn doubt_device(&self, device: usize, fault: String) {
         let is_known = self.health[device].notes().is_faulty;
-        if let Err(fault) = if is_known { Err(fault) } else { self.examine(device).await } {
+        if let Found::Fault(fault) = if is_known { Found::Fault(fault) } else { self.examine(device).await } {
             self.announce(device, wire::Health::Faulty, fault).await;
         }
     }
@@ -147,28 +160,32 @@ impl Host {
         {
             tracing::warn!("{uuid}: {reason}");
         }
-        let finding =
-            Finding { device: uuid, health: health.into(), reason, since_lease: notes.since_lease, evidence };
-        self.uplink.spool.push(Record { entry: Some(Entry::Finding(finding)), ..Record::default() });
+        let since_lease = notes.since_lease;
+        self.uplink.report_finding(Finding {
+            device: uuid,
+            health: health.into(),
+            reason,
+            since_lease,
+            evidence,
+            ..Finding::default()
+        });
     }
 
-    /// Returns once the coordinator has heard how the device is.
-    pub(super) async fn first_check(&self, device: usize) {
-        drop(self.uplink.out_of_service.subscribe().wait_for(Option::is_some).await);
-        if self.uplink.holds_device(&self.devices.all[device].uuid) {
-            match self.examine(device).await {
-                Ok(()) => {
-                    self.announce(
-                        device,
-                        wire::Health::Sound,
-                        "the canary passed when its agent started".into(),
-                    )
-                    .await
-                }
-                Err(fault) => self.announce(device, wire::Health::Faulty, fault).await,
-            }
-            self.uplink.spool.delivered().await;
+    /// True once the coordinator has heard how the device is.
+    pub(super) async fn first_check(&self, device: usize) -> bool {
+        if !self.uplink.holds_device(&self.devices.all[device].uuid) || self.trouble().is_some() {
+            return false;
         }
+        match self.examine(device).await {
+            Found::Sound => {
+                self.announce(device, wire::Health::Sound, "the canary passed when its agent started".into())
+                    .await
+            }
+            Found::Fault(fault) => self.announce(device, wire::Health::Faulty, fault).await,
+            Found::Nothing => return false,
+        }
+        self.uplink.spool.delivered().await;
+        true
     }
 
     /// Checks the device when it is idle, and a faulty one until it is sound again.
@@ -200,9 +217,10 @@ impl Host {
                 continue;
             }
             match self.examine(device).await {
-                Ok(()) if !is_faulty => {}
-                Ok(()) if passes + 1 < PASSES_TO_RECOVER => (passes, retry) = (passes + 1, FIRST_RETRY),
-                Ok(()) => {
+                Found::Sound if !is_faulty => {}
+                Found::Sound if passes + 1 < PASSES_TO_RECOVER => (passes, retry) = (passes + 1, FIRST_RETRY),
+                Found::Nothing => {}
+                Found::Sound => {
                     passes = 0;
                     self.announce(
                         device,
@@ -211,7 +229,7 @@ impl Host {
                     )
                     .await;
                 }
-                Err(fault) => {
+                Found::Fault(fault) => {
                     (passes, retry) = (0, IDLE_TIME.min(2 * retry));
                     self.announce(device, wire::Health::Faulty, fault).await;
                 }

@@ -2,6 +2,7 @@
 //! for the coordinator to requeue.
 
 use std::collections::BTreeMap;
+use std::io::ErrorKind::{QuotaExceeded, ReadOnlyFilesystem, StorageFull};
 use std::io::Write;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -20,8 +21,10 @@ use super::Host;
 use super::confirm::{Finding, Inquiry};
 use super::execution::{Company, Ended, Execution, Place};
 use super::gate::{Needs, Pass};
+use super::health::Found;
 use super::reporter::Reporter;
 use super::run::{Run, Task};
+use crate::processes;
 use crate::uplink::Granted;
 
 /// A job that has not started by then goes back, for a device that is free.
@@ -85,11 +88,14 @@ struct Work<'a> {
 
 impl<'a> Work<'a> {
     async fn carry_out(&self, tasks: &[Arc<Task>], doubts: Vec<Ended>, queuing: oneshot::Sender<()>) {
-        let prepared = self
-            .run
-            .prepare(self.host, self.device)
-            .await
-            .map_err(|error| format!("can't fetch the suite: {error:#}"));
+        let prepared = self.run.prepare(self.host, self.device).await.map_err(|error| {
+            let (why, kind) =
+                (format!("can't fetch the suite: {error:#}"), error.downcast_ref().map(std::io::Error::kind));
+            if matches!(kind, Some(StorageFull | QuotaExceeded | ReadOnlyFilesystem)) {
+                *self.host.out_of_room.lock().unwrap() = Some((Instant::now(), why.clone()));
+            }
+            why
+        });
         // These are the host's fault and will pass, or another host can do the work.
         let lacks_peers =
             tasks.iter().any(|task| self.devices_for(&task.case).len() <= task.case.peers as usize);
@@ -210,28 +216,38 @@ impl<'a> Work<'a> {
         self.announce().await;
         let place = Place { host: self.host, devices: &pass.devices, pass: Some(&pass) };
         if self.probe != Probe::None {
-            return self.repeat(place, &tasks).await;
+            self.repeat(place, &tasks).await;
+            return self.leave(pass, None).await;
         }
         let (mut processes, mut doubtful, mut fault) = (vec![tasks], Vec::new(), None);
         while let Some(tasks) = processes.pop().filter(|_| !is_draining()) {
-            let (mut execution, mut may_be_device) = (Execution::start(place, &tasks, false).await, false);
+            let mut execution = Execution::start(place, &tasks, false).await;
             while let Some(ended) = execution.next().await {
-                may_be_device |=
-                    matches!(ended.attempt.outcome(), Outcome::Crashed | Outcome::TimedOut | Outcome::NotRun);
                 doubtful.extend(self.report(ended).await);
             }
             processes.extend(execution.unfinished().into_iter().rev());
-            // Before the lease ends, so that its run can't be sealed with a victim's failure in it.
-            if may_be_device && fault.is_none() {
-                fault = self.host.canary(self.device).await.err();
-            }
+            fault = self.check_device(fault).await;
         }
+        self.leave(pass, fault).await;
+        join_all(doubtful.into_iter().map(|failure| self.look_into(failure))).await;
+    }
+
+    /// Runs the canary on the caller's lane if that is called for, and returns the first fault found.
+    async fn check_device(&self, fault: Option<String>) -> Option<String> {
+        if !self.reporter.needs_canary() || fault.is_some() {
+            return fault;
+        }
+        if let Found::Fault(fault) = self.host.canary(self.device).await { Some(fault) } else { None }
+    }
+
+    /// The device is judged before the lease ends, so that its run can't be sealed with a victim's failure in it.
+    async fn leave(&self, pass: Pass<'a, Arc<Task>>, fault: Option<String>) {
+        let fault = self.check_device(fault).await;
         drop(pass);
         if let Some(fault) = fault {
             let _waiting = self.host.uplink.waiting(self.lease);
             self.host.doubt_device(self.device, fault).await;
         }
-        join_all(doubtful.into_iter().map(|failure| self.look_into(failure))).await;
     }
 
     async fn repeat(&self, place: Place<'_>, case: &[Arc<Task>]) {
@@ -255,6 +271,7 @@ impl<'a> Work<'a> {
     async fn report(&self, mut ended: Ended) -> Option<Ended> {
         let Ended { task, attempt, company } = &mut ended;
         if attempt.outcome() == Outcome::Crashed
+            && processes::was_stopped(&attempt.message)
             && tokio::time::timeout(SIGNAL_LAG, self.host.draining.cancelled()).await.is_ok()
         {
             attempt.voided =
@@ -309,6 +326,7 @@ impl<'a> Work<'a> {
             // A lane is only a share of its device.
             let lanes = if clears_device { 1 } else { self.host.devices.all[self.device].lanes };
             self.run.count_confirming(finding == Finding::OwnFault, start.elapsed() / lanes);
+            self.leave(pass, None).await;
             if finding != Finding::Open {
                 return;
             }

@@ -18,7 +18,7 @@ mod run;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use futures::future::join_all;
@@ -36,6 +36,8 @@ use crate::uplink::{self, Uplink};
 use crate::workplace::Workplace;
 
 const TIDY_INTERVAL: Duration = Duration::from_secs(1);
+/// After a suite did not fit, so that other hosts take its work.
+const STANDING_BACK: Duration = Duration::from_secs(10);
 
 pub struct Host {
     devices: Devices,
@@ -51,6 +53,8 @@ pub struct Host {
     pulse: pulse::Pulse,
     /// Held by the lease whose cases are suspected of taking a host down.
     suspect: tokio::sync::Mutex<()>,
+    /// When a suite last did not fit on the disk, and what was said.
+    out_of_room: Mutex<Option<(Instant, String)>>,
     takes_uploads: bool,
     recovery_command: Option<String>,
     drain_time: Duration,
@@ -82,6 +86,7 @@ impl Host {
             leases: TaskTracker::new(),
             pulse: pulse::Pulse::new(),
             suspect: tokio::sync::Mutex::default(),
+            out_of_room: Mutex::default(),
             takes_uploads,
             recovery_command: settings.recovery_command,
             drain_time: settings.drain_time,
@@ -123,14 +128,30 @@ impl Host {
     fn trouble(&self) -> Option<String> {
         let scratch = &self.place.scratch;
         let is_stopping = self.draining.is_cancelled().then(|| "it is stopping".into());
-        is_stopping.or_else(|| self.uplink.spool.trouble()).or_else(|| {
-            uplink::is_disk_full(scratch).then(|| format!("the disk of {} is full", scratch.display()))
-        })
+        is_stopping
+            .or_else(|| self.uplink.spool.trouble())
+            .or_else(|| {
+                self.out_of_room
+                    .lock()
+                    .unwrap()
+                    .clone()
+                    .filter(|(at, _)| at.elapsed() < STANDING_BACK)
+                    .map(|(_, why)| why)
+            })
+            .or_else(|| {
+                uplink::is_disk_full(scratch).then(|| format!("the disk of {} is full", scratch.display()))
+            })
     }
 
-    /// Keeps one device supplied. `checked` is dropped once it has had its first canary.
+    /// Keeps one device supplied. `checked` is dropped once it has had its first canary, or
+    /// can't have that yet.
     async fn feed(self: &Arc<Self>, device: usize, checked: oneshot::Sender<()>) {
-        self.first_check(device).await;
+        drop(self.uplink.out_of_service.subscribe().wait_for(Option::is_some).await);
+        let mut checked = Some(checked);
+        while !self.first_check(device).await {
+            drop(checked.take());
+            tokio::time::sleep(TIDY_INTERVAL).await;
+        }
         drop(checked);
         loop {
             while self.trouble().is_some() {
@@ -151,6 +172,7 @@ impl Host {
             self.uplink.set_trouble(self.trouble());
             tokio::time::sleep(TIDY_INTERVAL).await;
             self.pool.retire_idle();
+            self.uplink.spool.forget_orphans();
             self.runs.lock().unwrap().retain(|_, run| run.is_in_use());
         }
     }

@@ -27,6 +27,8 @@ struct Books {
     unsettled: BTreeSet<u32>,
     /// Names of the chained cases that failed or did not run.
     broken: BTreeSet<String>,
+    /// Since the last canary, an attempt has ended as a faulty device would make it.
+    needs_canary: bool,
 }
 
 impl<'a> Reporter<'a> {
@@ -59,6 +61,9 @@ impl<'a> Reporter<'a> {
         mut attempt: Attempt,
         settles: bool,
     ) {
+        if matches!(attempt.outcome(), Outcome::Crashed | Outcome::TimedOut | Outcome::NotRun) {
+            self.books.lock().unwrap().needs_canary = true;
+        }
         if self.is_probe {
             attempt.set_purpose(Purpose::Probe);
         }
@@ -87,6 +92,11 @@ impl<'a> Reporter<'a> {
         );
         unmade.set_purpose(Purpose::Alone);
         self.attempt(task, unmade, true).await;
+    }
+
+    /// Asking clears it.
+    pub fn needs_canary(&self) -> bool {
+        std::mem::take(&mut self.books.lock().unwrap().needs_canary)
     }
 
     /// Whether the chained case of this name failed or did not run.

@@ -62,8 +62,6 @@ impl Run {
         anyhow::ensure!(host.takes_uploads, "this agent takes no uploaded suites");
         let check_out = async {
             let folder = self.folder.join(device.to_string());
-            // A try that was revoked half way may have left files.
-            bundle::remove_folder(&folder);
             let sibling =
                 || self.checkouts.iter().find_map(OnceCell::get).map(|it| PathBuf::from(&it.folder));
             host.cache

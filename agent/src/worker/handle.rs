@@ -49,6 +49,14 @@ impl Remains {
 impl Worker {
     /// `masks` choose its devices.
     pub fn spawn(place: &Workplace, masks: &[(OsString, OsString)]) -> Result<Worker> {
+        Worker::spawn_as(place.account.as_ref(), place, masks)
+    }
+
+    pub fn spawn_as(
+        account: Option<&Account>,
+        place: &Workplace,
+        masks: &[(OsString, OsString)],
+    ) -> Result<Worker> {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         let output = super::output::create()?;
         // The running image, so that an upgrade on disk can't give the agent workers of another version.
@@ -56,7 +64,7 @@ impl Worker {
             .arg0("hipfarm")
             .arg("worker")
             .arg(&place.kernel_cache)
-            .args(place.account.iter().flat_map(Account::ids).map(|id| id.to_string()))
+            .args(account.into_iter().flat_map(Account::ids).map(|id| id.to_string()))
             .env_clear()
             .envs(place.environment.iter().chain(masks).map(|(name, value)| (name, value)))
             .stdin(OwnedFd::from(theirs))

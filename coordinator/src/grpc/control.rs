@@ -125,6 +125,8 @@ impl Session {
                     device: device.uuid.clone(),
                     host: hello.host.clone(),
                     name: device.name.clone(),
+                    driver: device.driver.clone(),
+                    runtime: device.runtime.clone(),
                 },
                 peers: 0.into(),
                 takes_uploads: hello.takes_uploads,
@@ -141,7 +143,12 @@ impl Session {
         let refused =
             hello.devices.iter().map(|it| it.uuid.clone()).filter(|uuid| !held.contains_key(uuid)).collect();
         let heartbeat_ms = (coordinator.lease_period / HEARTBEATS_PER_PERIOD).as_millis() as u32;
-        let _ = outbox.send(Said::Welcome(Welcome { warnings, refused, heartbeat_ms }));
+        let _ = outbox.send(Said::Welcome(Welcome {
+            warnings,
+            refused,
+            heartbeat_ms,
+            newest_lease: connection.newest_lease,
+        }));
         let mut session = Session {
             coordinator,
             connection,

@@ -5,7 +5,7 @@
 //! so the counts are set for flakes: a coin toss gets through one case's probes once in 256 times.
 
 use hipfarm_proto::wire::Probe;
-use hipfarm_proto::{Case, Isolation, PROBE_REPEATS, RunId, Selector};
+use hipfarm_proto::{Case, Isolation, PROBE_REPEATS, RunId, Selector, text};
 use serde::{Deserialize, Serialize};
 use sqlx::PgConnection;
 
@@ -23,11 +23,11 @@ const WITNESSES: usize = 3;
 const WITNESSES_NEEDED: usize = 2;
 /// A longer case would hold up the verdict of every run in which it fails.
 const LONGEST_NS: i64 = 60_000_000_000;
+/// In one transaction, which keeps other changes of health waiting.
+const HEARINGS_AT_ONCE: i64 = 64;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Inquest {
-    /// The first lease whose failures are in question.
-    since_lease: i64,
     /// Passes are expected on the peers, and then failures on the device.
     stage: Probe,
     positions: Vec<i32>,
@@ -50,18 +50,21 @@ fn as_expected(stage: Probe, probed: Vec<Probed>) -> Vec<i32> {
     probed.into_iter().filter(agrees).map(|probed| probed.position).collect()
 }
 
-/// The devices that a stage's probes may go to.
-fn selector(run: &RunRow, device: &Member, stage: Probe) -> Selector {
-    let Member { labels, .. } = device;
-    match stage {
-        Probe::ExpectingPasses if labels.name.contains(',') || labels.name.trim().is_empty() => {
-            run.request.on.narrowed("arch", &labels.arch)
-        }
-        Probe::ExpectingPasses => {
-            run.request.on.narrowed("arch", &labels.arch).narrowed("name", labels.name.trim())
-        }
-        Probe::ExpectingFailures | Probe::None => run.request.on.narrowed("device", &labels.device),
+/// The devices that a stage's probes may go to. A failure that only another driver or runtime is
+/// spared is a finding about the software, so a peer has the same.
+fn selector(run: &RunRow, Member { labels, .. }: &Member, stage: Probe) -> Selector {
+    if stage != Probe::ExpectingPasses {
+        return run.request.on.narrowed("device", &labels.device);
     }
+    let same = [
+        ("arch", &labels.arch),
+        ("name", &labels.name),
+        ("driver", &labels.driver),
+        ("runtime", &labels.runtime),
+    ];
+    let selectable =
+        same.into_iter().filter(|(_, value)| !value.contains(',') && text::check_label("", value).is_ok());
+    selectable.fold(run.request.on.clone(), |on, (key, value)| on.narrowed(key, value))
 }
 
 struct Hearing<'a> {
@@ -88,46 +91,41 @@ impl Hearing<'_> {
 
     fn has_taker(&self, fleet: &Fleet, stage: Probe) -> bool {
         let is_taker = |it: &Member| {
-            it.takes_work
+            it.is_expected
                 && it.suits(self.run.catalogue())
                 && (it.id == self.device.id) == (stage == Probe::ExpectingFailures)
         };
-        self.device.takes_work && fleet.matching(&selector(&self.run, self.device, stage)).any(is_taker)
+        self.device.is_expected && fleet.matching(&selector(&self.run, self.device, stage)).any(is_taker)
     }
 
     async fn open(&self, db: &mut PgConnection, since_lease: i64) -> Result<Inquest> {
         let mut positions = Vec::new();
         let failed = suspicions::failed_on(db, &self.run, self.device.id, since_lease, LONGEST_NS).await?;
         self.choose(&mut positions, failed, SAMPLE);
-        Ok(Inquest { since_lease, stage: Probe::ExpectingPasses, positions })
+        Ok(Inquest { stage: Probe::ExpectingPasses, positions })
     }
 
     /// A device that took few cases is also given some that its peers passed.
-    async fn turn_to_device(
-        &self,
-        db: &mut PgConnection,
-        since_lease: i64,
-        mut positions: Vec<i32>,
-    ) -> Result<Inquest> {
+    async fn turn_to_device(&self, db: &mut PgConnection, mut positions: Vec<i32>) -> Result<Inquest> {
         positions.truncate(WITNESSES);
         if (1..WITNESSES_NEEDED).contains(&positions.len()) {
             let passed = suspicions::passed_on_peers(db, &self.run, self.device.id, LONGEST_NS).await?;
             self.choose(&mut positions, passed, WITNESSES);
         }
-        Ok(Inquest { since_lease, stage: Probe::ExpectingFailures, positions })
+        Ok(Inquest { stage: Probe::ExpectingFailures, positions })
     }
 }
 
 impl Coordinator {
-    /// Moves on every inquest that can be.
-    pub(crate) async fn hold_inquests(&self) -> Result<()> {
+    /// Moves inquests on. With `or_waiting` it also ends those whose probes no device is left to take.
+    pub(crate) async fn hold_inquests(&self, or_waiting: bool) -> Result<()> {
         if !suspicions::exist(&self.db).await? {
             return Ok(());
         }
         let mut transaction = self.db.begin().await?;
         let db = &mut *transaction;
         store::health::lock(db).await?;
-        let due = suspicions::due(db, self.only_for.as_deref()).await?;
+        let due = suspicions::due(db, self.only_for.as_deref(), or_waiting, HEARINGS_AT_ONCE).await?;
         let fleet = if due.is_empty() { Fleet::new(Vec::new()) } else { self.fleet(&mut *db).await? };
         // Saved last, since ingest locks leases before suspicions.
         let mut steps = Vec::new();
@@ -143,6 +141,15 @@ impl Coordinator {
                 Some(inquest) if suspicion.is_waiting && hearing.has_taker(&fleet, inquest.stage) => {}
                 _ => steps.push((suspicion, self.hear(db, &fleet, &hearing, suspicion).await?)),
             }
+            // A second conviction would lock leases out of their order.
+            if suspicion.inquest.as_ref().is_some_and(|it| it.stage == Probe::ExpectingFailures)
+                && !suspicion.is_waiting
+            {
+                break;
+            }
+        }
+        if !steps.is_empty() {
+            self.signals.lease_ended.notify_one();
         }
         for (suspicion, next) in steps {
             suspicions::save(db, suspicion, next.as_ref().map(|(inquest, _)| inquest)).await?;
@@ -165,17 +172,14 @@ impl Coordinator {
         let next = match suspicion.inquest.as_deref() {
             None if !hearing.has_taker(fleet, Probe::ExpectingPasses) => return Ok(None),
             None => hearing.open(db, suspicion.first_lease.unwrap_or(0)).await?,
-            Some(&Inquest { since_lease, stage, ref positions }) => {
+            Some(&Inquest { stage, ref positions }) => {
                 let on_device = stage == Probe::ExpectingFailures;
                 let witnesses =
                     as_expected(stage, suspicions::probed(db, run, device.id, on_device, positions).await?);
                 if on_device {
-                    return self
-                        .judge(db, hearing, &suspicion.uuid, since_lease, &witnesses)
-                        .await
-                        .map(|()| None);
+                    return self.judge(db, hearing, &suspicion.uuid, &witnesses).await.map(|()| None);
                 }
-                hearing.turn_to_device(db, since_lease, witnesses).await?
+                hearing.turn_to_device(db, witnesses).await?
             }
         };
         let needed = if next.stage == Probe::ExpectingPasses { 1 } else { WITNESSES_NEEDED };
@@ -199,7 +203,6 @@ impl Coordinator {
         db: &mut PgConnection,
         hearing: &Hearing<'_>,
         uuid: &str,
-        since: i64,
         witnesses: &[i32],
     ) -> Result<()> {
         let device = store::health::find(db, uuid, None).await?;
@@ -215,6 +218,7 @@ impl Coordinator {
             hearing.run.id,
             names.join(", ")
         );
+        let since = suspicions::first_lease(db, device.id).await?;
         if self.convict(db, &device, Standing::UnlikeItsPeers, &why, since).await? {
             store::trials::add(db, device.id, hearing.run.id, witnesses, self.wait_for_trial(0)).await?;
         }

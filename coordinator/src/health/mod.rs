@@ -99,12 +99,17 @@ impl Coordinator {
     pub(crate) async fn take_finding(&self, agent_key: Digest, mut finding: Finding) -> Result<()> {
         text::bound(&mut finding.device, limits::LABEL);
         text::bound(&mut finding.reason, limits::KIB);
+        // Waiting for the lock takes a connection, and a whole fleet may be starting.
+        let _turn = self.findings.acquire().await;
         let mut transaction = self.db.begin().await?;
         let db = &mut *transaction;
         store::health::lock(db).await?;
         let Some(device) = store::health::find(db, &finding.device, Some(agent_key)).await? else {
             return Ok(());
         };
+        if !store::agents::count_finding(db, agent_key, &finding).await? {
+            return Ok(());
+        }
         let is_restored = match (finding.health(), device.standing) {
             (Health::Faulty, Standing::InService) => {
                 self.convict(db, &device, Standing::Faulty, &finding.reason, finding.since_lease).await?;

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use hipfarm_proto::Digest;
-use hipfarm_proto::wire::{Heartbeat, Hello};
+use hipfarm_proto::wire::{Finding, Heartbeat, Hello};
 use sqlx::{PgConnection, PgPool};
 
 use crate::Result;
@@ -13,6 +13,7 @@ pub struct Connection {
     pub epoch: i64,
     /// The agent has been started again since its last connection.
     pub restarted: bool,
+    pub newest_lease: i64,
 }
 
 pub async fn connect(
@@ -25,9 +26,10 @@ pub async fn connect(
         "INSERT INTO agents (key_hash, version, catalogue, boot, takes_uploads, expires_at)
          VALUES ($1, $2, $3, $4, $5, now() + make_interval(secs => $6))
          ON CONFLICT (key_hash) DO UPDATE
-         SET (version, catalogue, boot, takes_uploads, expires_at, epoch, connected, last_seen)
-           = ($2, $3, $4, $5, excluded.expires_at, agents.epoch + 1, true, now())
-         RETURNING id, epoch, EXISTS (SELECT FROM agents WHERE key_hash = $1 AND boot <> $4) AS restarted",
+         SET (version, catalogue, boot, takes_uploads, expires_at, epoch, connected, last_seen, findings)
+           = ($2, $3, $4, $5, excluded.expires_at, agents.epoch + 1, true, now(), agents.findings * (agents.boot = $4)::int)
+         RETURNING id, epoch, EXISTS (SELECT FROM agents WHERE key_hash = $1 AND boot <> $4) AS restarted,
+                   (SELECT coalesce(max(id), 0) FROM leases) AS newest_lease",
     )
     .bind(key_hash.as_bytes())
     .bind(&hello.version)
@@ -67,4 +69,18 @@ pub async fn disconnect(db: &PgPool, connection: Connection) -> Result<()> {
     let disconnected = sqlx::query("UPDATE agents SET connected = false WHERE id = $1 AND epoch = $2");
     disconnected.bind(connection.id).bind(connection.epoch).execute(db).await?;
     Ok(())
+}
+
+/// False if the finding, or a later one, has been taken already.
+pub async fn count_finding(db: &mut PgConnection, key_hash: Digest, finding: &Finding) -> Result<bool> {
+    let counted =
+        sqlx::query("UPDATE agents SET findings = $3 WHERE key_hash = $1 AND boot = $2 AND findings < $3");
+    Ok(counted
+        .bind(key_hash.as_bytes())
+        .bind(finding.boot)
+        .bind(finding.number)
+        .execute(db)
+        .await?
+        .rows_affected()
+        > 0)
 }

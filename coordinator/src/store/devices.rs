@@ -91,6 +91,7 @@ struct Row {
     catalogue: String,
     last_seen: DateTime<Utc>,
     online: bool,
+    unexpired: bool,
     standing: Standing,
     trouble: Option<String>,
     agent_trouble: Option<String>,
@@ -105,6 +106,7 @@ macro_rules! select_members {
         concat!(
             "SELECT d.*, v.backend::int, v.arch, a.version, a.catalogue, a.last_seen, a.takes_uploads, a.clock_skew_s,
                     a.trouble AS agent_trouble, t.reading, d.present AND a.connected AND a.expires_at > now() AS online,
+                    d.present AND a.expires_at > now() AS unexpired,
                     ARRAY(SELECT DISTINCT run_id FROM leases WHERE open AND agent_id = a.id AND device_id = d.id) AS runs
              FROM devices d JOIN agents a ON a.id = d.agent_id JOIN variants v ON v.id = d.variant_id
              LEFT JOIN telemetry t ON t.device_id = d.id AND t.read_at > now() - interval '2 minutes'
@@ -126,8 +128,15 @@ pub async fn by_uuid(db: impl PgExecutor<'_>, uuid: &str) -> Result<Option<Membe
 
 fn member(row: Row) -> Member {
     let Row { uuid, host, backend, arch, name, driver, runtime, pci_address, last_seen, .. } = row;
-    let labels =
-        Labels { backend, arch: arch.clone(), device: uuid.clone(), host: host.clone(), name: name.clone() };
+    let labels = Labels {
+        backend,
+        arch: arch.clone(),
+        device: uuid.clone(),
+        host: host.clone(),
+        name: name.clone(),
+        driver: driver.clone(),
+        runtime: runtime.clone(),
+    };
     let state = match (row.standing, row.online, row.runs.is_empty()) {
         (Standing::InService, false, _) => DeviceState::Offline,
         (Standing::InService, true, true) => DeviceState::Idle,
@@ -136,7 +145,7 @@ fn member(row: Row) -> Member {
         (Standing::Drained, _, false) => DeviceState::Draining,
         (Standing::Condemned | Standing::Faulty | Standing::UnlikeItsPeers, ..) => DeviceState::Quarantined,
     };
-    let takes_work = row.online && row.standing == Standing::InService && row.agent_trouble.is_none();
+    let is_expected = row.unexpired && row.standing == Standing::InService && row.agent_trouble.is_none();
     let device = FleetDevice {
         uuid,
         host,
@@ -161,7 +170,8 @@ fn member(row: Row) -> Member {
         agent: row.agent_id,
         catalogue: row.catalogue,
         takes_uploads: row.takes_uploads,
-        takes_work,
+        takes_work: is_expected && row.online,
+        is_expected,
         labels,
         device,
     }

@@ -94,6 +94,7 @@ struct Owed {
 }
 
 /// Each lease's unsettled positions. A probe is settled only by its own attempts, and settles nothing else.
+/// A failure in company is settled only by confirming it, or by giving that up while it counts.
 pub async fn owed(db: &mut PgConnection, ids: &[i64]) -> Result<HashMap<i64, Vec<(i32, Option<Doubt>)>>> {
     let rows: Vec<Owed> = sqlx::query_as(
         "SELECT l.id, at AS position, doubt.*
@@ -105,7 +106,9 @@ pub async fn owed(db: &mut PgConnection, ids: &[i64]) -> Result<HashMap<i64, Vec
          ) doubt ON true
          WHERE l.id = ANY($1) AND (
              SELECT true FROM attempts WHERE day = r.day AND run_id = r.id AND position = at AND settles
-                AND CASE WHEN handling ? 'probe' THEN lease_id = l.id ELSE purpose <> 4 END LIMIT 1) IS NULL
+                AND CASE WHEN handling ? 'probe' THEN lease_id = l.id
+                         WHEN doubt.company IS NOT NULL THEN purpose NOT IN (0, 4)
+                         ELSE purpose <> 4 AND (outcome, purpose) <> (0, 1) END LIMIT 1) IS NULL
          ORDER BY l.id, place",
     )
     .bind(ids)

@@ -45,22 +45,36 @@ pub struct Suspicion {
     pub is_waiting: bool,
 }
 
-/// Those with no probe out that have an inquest, or are due one: each time that the failures
-/// double, and before the run is sealed.
-pub async fn due(db: &mut PgConnection, only_for: Option<&str>) -> Result<Vec<Suspicion>> {
+/// Some of those that are due an inquest, or whose probes have all ended. An inquest is due each time
+/// that the failures double, and before the run is sealed. `or_waiting` adds those with probes queued and none out.
+pub async fn due(
+    db: &mut PgConnection,
+    only_for: Option<&str>,
+    or_waiting: bool,
+    most: i64,
+) -> Result<Vec<Suspicion>> {
     let due = sqlx::query_as(concat!(
-        "SELECT s.*, uuid, EXISTS (SELECT FROM queues q WHERE run_id = r.id AND probes = d.id AND ",
-        queue_has_batches!(),
-        ") AS is_waiting
-         FROM suspicions s JOIN runs r ON r.id = s.run_id JOIN devices d ON d.id = s.device_id
-         WHERE sealed_at IS NULL AND submitted_by = coalesce($1, submitted_by) AND CASE
-             WHEN inquest IS NOT NULL THEN NOT EXISTS (
-                 SELECT FROM leases l JOIN queues q ON q.id = l.queue_id WHERE l.run_id = r.id AND open AND probes = d.id)
-             WHEN failures > examined THEN failures >= 2 * examined OR ",
+        "WITH going AS MATERIALIZED (SELECT id, ",
         run_is_idle!(),
-        " END ORDER BY s.run_id, s.device_id"
+        "AS is_idle FROM runs r WHERE sealed_at IS NULL AND submitted_by = coalesce($1, submitted_by)
+                AND EXISTS (SELECT FROM suspicions WHERE run_id = r.id))
+         SELECT s.*, uuid, is_waiting FROM going JOIN suspicions s ON s.run_id = going.id JOIN devices d ON d.id = s.device_id,
+              LATERAL (SELECT inquest IS NOT NULL AND EXISTS (SELECT FROM queues q WHERE run_id = going.id AND probes = d.id AND ",
+        queue_has_batches!(),
+        ") AS is_waiting) probes
+         WHERE CASE WHEN inquest IS NULL THEN failures > examined AND (failures >= 2 * examined OR is_idle)
+                    ELSE ($2 OR NOT is_waiting) AND NOT EXISTS (
+                        SELECT FROM queues q JOIN leases l ON l.queue_id = q.id WHERE q.run_id = going.id AND probes = d.id AND open) END
+         ORDER BY is_waiting, random() LIMIT $3"
     ));
-    Ok(due.bind(only_for).fetch_all(db).await?)
+    Ok(due.bind(only_for).bind(or_waiting).bind(most).fetch_all(db).await?)
+}
+
+/// The device's first lease, in any run that is going, with a failure that probes have not cleared it of.
+pub async fn first_lease(db: &mut PgConnection, device: i32) -> Result<i64> {
+    let first =
+        sqlx::query_scalar("SELECT coalesce(min(first_lease), 0) FROM suspicions WHERE device_id = $1");
+    Ok(first.bind(device).fetch_one(db).await?)
 }
 
 pub async fn exist(db: &PgPool) -> Result<bool> {
@@ -76,13 +90,13 @@ pub async fn save(db: &mut PgConnection, suspicion: &Suspicion, inquest: Option<
     sqlx::query(
         "WITH unwanted AS (DELETE FROM batches WHERE queue_id IN (SELECT id FROM queues WHERE run_id = $1 AND probes = $2))
          UPDATE suspicions SET inquest = $3, examined = coalesce($4, examined),
-                               first_lease = CASE WHEN failures = $4 THEN NULL ELSE first_lease END
+                               first_lease = CASE WHEN $5 AND failures = examined THEN NULL ELSE first_lease END
          WHERE run_id = $1 AND device_id = $2",
     )
     .bind(suspicion.run_id)
     .bind(suspicion.device_id)
     .bind(inquest.map(Json))
-    .bind(suspicion.inquest.is_none().then_some(suspicion.failures))
+    .bind(suspicion.inquest.is_none().then_some(suspicion.failures)).bind(suspicion.inquest.is_some() && inquest.is_none() && !suspicion.is_waiting)
     .execute(db)
     .await?;
     Ok(())
@@ -106,7 +120,7 @@ pub async fn failed_on(
     Ok(positions.bind(run.day).bind(run.id).bind(device).bind(since).bind(longest_ns).fetch_all(db).await?)
 }
 
-/// Quick cases that passed on other devices of this one's model.
+/// Quick cases that passed on this device's peers.
 pub async fn passed_on_peers(
     db: &mut PgConnection,
     run: &RunRow,
@@ -115,7 +129,8 @@ pub async fn passed_on_peers(
 ) -> Result<Vec<i32>> {
     let positions = sqlx::query_scalar(
         "SELECT position FROM attempts WHERE day = $1 AND run_id = $2 AND outcome = 1 AND purpose = 0 AND duration_ns <= $4
-            AND device_id IN (SELECT peer.id FROM devices d JOIN devices peer USING (variant_id, name) WHERE d.id = $3 AND peer.id <> $3)
+            AND device_id IN (SELECT peer.id FROM devices d JOIN devices peer USING (variant_id, name, driver, runtime)
+                          WHERE d.id = $3 AND peer.id <> $3)
          LIMIT 200",
     );
     Ok(positions.bind(run.day).bind(run.id).bind(device).bind(longest_ns).fetch_all(db).await?)

@@ -51,8 +51,8 @@ pub async fn void(
     Ok(victims.bind(leases).bind(why).bind(unless_repeated).fetch_all(db).await?)
 }
 
-/// Withdraws the blame for hosts that turn out to have stayed up. Returns the leases that had any.
-pub async fn pardon(db: &mut PgConnection, leases: &[i64]) -> Result<Vec<i64>> {
+/// Withdraws the blame for these leases' hosts, which turn out to have stayed up. Returns the leases that had any.
+pub async fn pardon_hosts(db: &mut PgConnection, leases: &[i64]) -> Result<Vec<i64>> {
     let pardoned = sqlx::query_scalar(
         "UPDATE attempts a SET settles = false, victim = true, voided = 'the host was only out of reach'
          FROM leases l JOIN runs r ON r.id = l.run_id
@@ -61,4 +61,18 @@ pub async fn pardon(db: &mut PgConnection, leases: &[i64]) -> Result<Vec<i64>> {
          RETURNING l.id",
     );
     Ok(pardoned.bind(leases).fetch_all(db).await?)
+}
+
+/// Withdraws the blame from cases that turn out to have ended, given by run and position.
+pub async fn pardon_cases(db: &mut PgConnection, cases: &[(i64, i32)]) -> Result<()> {
+    sqlx::query(
+        "UPDATE attempts a SET settles = false, victim = true, voided = 'it had ended on a host that was only out of reach'
+         FROM unnest($1::bigint[], $2::int[]) AS ended (run_id, position) JOIN runs r ON r.id = ended.run_id
+         WHERE (a.day, a.run_id, a.position) = (r.day, r.id, ended.position) AND outcome IN (0, 2, 3, 4) AND purpose = 5 AND NOT victim",
+    )
+    .bind(super::column(cases, |(run, _)| *run))
+    .bind(super::column(cases, |(_, position)| *position))
+    .execute(db)
+    .await?;
+    Ok(())
 }

@@ -167,6 +167,12 @@ impl Farm {
         self.http.request(method, format!("{url}{path}")).bearer_auth(&self.token)
     }
 
+    /// Which of these coordinators the one agent is connected to.
+    pub fn coordinator_with_agent(&self, urls: &[String]) -> usize {
+        let metrics = |url: &String| send(self.request_at(url, Method::GET, "/metrics")).text();
+        urls.iter().position(|url| metrics(url).contains("hipfarm_agents 1")).unwrap()
+    }
+
     pub fn get(&self, path: &str) -> Reply {
         send(self.request(Method::GET, path))
     }

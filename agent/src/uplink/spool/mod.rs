@@ -10,6 +10,7 @@ use std::fs::{self, File};
 use std::io::{Read, Result};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::Duration;
 
 use hipfarm_proto::wire::Record;
 use hipfarm_proto::wire::record::Entry;
@@ -25,6 +26,9 @@ const RESERVE_BYTES: usize = limits::MIB;
 const MEMORY_BYTES: u64 = 8 * limits::MIB as u64;
 /// A disk with less than this free counts as full.
 const LEAST_FREE_BYTES: u64 = 16 * limits::MIB as u64;
+
+/// With no record waiting, a file this old belongs to an attempt that was never reported.
+const ORPHAN_AGE: Duration = Duration::from_secs(600);
 
 #[derive(Default)]
 struct Queue {
@@ -239,10 +243,10 @@ impl Spool {
             let size = std::io::copy(&mut file.take(size), copy.as_file_mut())?;
             copy.as_file().sync_data()?;
             let digest = Digest::of_reader(copy.reopen()?)?;
-            Ok::<_, std::io::Error>((
-                digest,
-                copy.persist_noclobber(folder.join(digest.to_string())).map_or(0, |_| size),
-            ))
+            let path = folder.join(digest.to_string());
+            let added = if path.exists() { 0 } else { size };
+            copy.persist(path)?;
+            Ok::<_, std::io::Error>((digest, added))
         };
         let (digest, added) = tokio::task::spawn_blocking(copy).await??;
         self.file_bytes.fetch_add(added, Ordering::Relaxed);
@@ -252,6 +256,21 @@ impl Spool {
     /// None if it has been uploaded already.
     pub(super) fn kept_file(&self, digest: &str) -> Option<File> {
         File::open(self.folder.join("files").join(digest)).ok()
+    }
+
+    pub fn forget_orphans(&self) {
+        let is_idle = |queue: &Queue| queue.pushed == queue.acknowledged;
+        if self.file_bytes.load(Ordering::Relaxed) > 0 && is_idle(&self.queue.borrow()) {
+            for file in fs::read_dir(self.folder.join("files")).into_iter().flatten().flatten() {
+                if file
+                    .metadata()
+                    .and_then(|it| it.modified())
+                    .is_ok_and(|at| at.elapsed().is_ok_and(|age| age > ORPHAN_AGE))
+                {
+                    self.forget_file(&file.file_name().to_string_lossy());
+                }
+            }
+        }
     }
 
     pub(super) fn forget_file(&self, digest: &str) {
