@@ -159,14 +159,14 @@ impl Uplink {
         Waiting(self, lease)
     }
 
-    /// Says why the agent takes no work, or with `None` that it does again.
-    pub fn set_trouble(&self, trouble: Option<String>) {
+    /// Says why the agent takes no work, or with `None` that it does again. True if that is news.
+    pub fn set_trouble(&self, trouble: Option<String>) -> bool {
         let mut state = self.state();
-        if state.trouble != trouble {
-            trouble.iter().for_each(|trouble| tracing::warn!("taking no work: {trouble}"));
-            state.trouble = trouble;
+        let is_news = std::mem::replace(&mut state.trouble, trouble) != state.trouble;
+        if is_news {
             state.beat();
         }
+        is_news
     }
 
     pub fn report_finding(&self, finding: Finding) {

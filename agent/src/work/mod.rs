@@ -169,7 +169,12 @@ impl Host {
 
     async fn tidy(&self) {
         loop {
-            self.uplink.set_trouble(self.trouble());
+            let trouble = self.trouble();
+            if self.uplink.set_trouble(trouble.clone())
+                && let Some(trouble) = trouble.filter(|_| !self.draining.is_cancelled())
+            {
+                tracing::warn!("taking no work: {trouble}");
+            }
             tokio::time::sleep(TIDY_INTERVAL).await;
             self.pool.retire_idle();
             self.uplink.spool.forget_orphans();

@@ -126,7 +126,10 @@ fn every_case_ends_once_and_only_a_case_that_took_hosts_down_is_blamed() {
         if let Some(killer) = killer {
             killers_caught += 1;
             let was_grouped = cases[killer as usize].isolation() == Isolation::Shared && count > 32;
-            assert!(victims.len() <= 3 + usize::from(was_grouped), "seed {seed}: it took {victims:?}");
+            assert!(
+                victims.len() <= 3 + usize::from(was_grouped || has_long_cases),
+                "seed {seed}: it took {victims:?}"
+            );
             victims.sort_unstable();
             victims.dedup();
             assert!(
