@@ -122,7 +122,7 @@ fn recovery() {
         let farm = Farm::simulating(0);
         let (servers, urls): (Vec<_>, Vec<_>) = [farm.server(), farm.server()].into_iter().unzip();
         let _agent = farm.agent("node", &["--simulate", "1", "--url", &urls.join(",")]);
-        let _run = Process::capture(&mut farm.run_command(&[&farm.numbered(5000, "sleep 0.05")]));
+        farm.detach(&[&farm.numbered(5000, "sleep 0.05")]);
         let stored = || {
             farm.get("/api/v1/runs")
                 .json::<hipfarm_proto::api::Page<Run>>()
@@ -141,8 +141,7 @@ fn recovery() {
     }
     let farm = Farm::simulating(0);
     let first = farm.agent("first", &["--simulate", "1"]);
-    let _run =
-        Process::capture(&mut farm.run_command(&[&farm.numbered(1, "echo >> $STATE/began; sleep 600")]));
+    farm.detach(&[&farm.numbered(1, "echo >> $STATE/began; sleep 600")]);
     farm.wait_for_state("began");
     let _second = farm.agent("second", &["--simulate", "1"]);
     let (seconds, ()) = timed(|| {

@@ -123,6 +123,16 @@ CREATE TABLE case_lists (
     cases    bytea NOT NULL
 );
 
+CREATE TABLE builds (
+    id      bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    project text NOT NULL,
+    label   text NOT NULL,
+    -- Build in proto/src/api/request.rs, without its nulls.
+    details jsonb NOT NULL,
+    UNIQUE (project, label)
+);
+CREATE INDEX ON builds (project, (details ->> 'branch'), ((details ->> 'position')::bigint) DESC NULLS LAST, id DESC);
+
 CREATE TABLE runs (
     id           bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     suite_id     integer NOT NULL REFERENCES suites,
@@ -131,6 +141,16 @@ CREATE TABLE runs (
     digest       text,
     request      jsonb NOT NULL,
     request_key  text,
+    project      text NOT NULL,
+    -- The number of Priority in proto/src/api/request.rs.
+    priority     smallint NOT NULL,
+    -- As it stood when the run began.
+    build        jsonb,
+    baseline_id  bigint REFERENCES runs,
+    sweep        text,
+    fail_fast    boolean NOT NULL,
+    -- Its suite wants its disabled cases probed, and that has yet to be seen to.
+    probe_due    boolean NOT NULL,
     submitted_by text NOT NULL,
     created_at   timestamptz NOT NULL DEFAULT now(),
     -- The partition of all its attempts, so that a replayed record can't land in a second one.
@@ -142,16 +162,67 @@ CREATE TABLE runs (
     -- position t * (number of cases) + c.
     targets      text[] NOT NULL DEFAULT '{}',
     planned      integer NOT NULL DEFAULT 0,
+    -- Of the devices that could take it when it was planned.
+    lanes        integer NOT NULL DEFAULT 0,
     sealed_at    timestamptz,
     conclusion   text,
     reason       text,
     counts       jsonb,
+    -- How it compared with its baseline.
+    gate         jsonb,
     -- It tries a quarantined device again, so it may use that and teaches nothing.
     is_trial     boolean NOT NULL DEFAULT false,
     UNIQUE (submitted_by, request_key)
 );
 CREATE INDEX ON runs (suite_id, id);
 CREATE INDEX ON runs (id) WHERE sealed_at IS NULL;
+CREATE INDEX ON runs (id) WHERE probe_due;
+CREATE INDEX ON runs (suite_id, (build ->> 'branch'), id);
+CREATE INDEX ON runs (suite_id, id) WHERE request -> 'only_disabled' = 'true';
+
+-- Sweeps, expectations, projects and destinations: proto/src/settings.
+CREATE TABLE settings (
+    kind    text NOT NULL,
+    name    text NOT NULL,
+    -- The file that it was last applied from.
+    source  text,
+    content jsonb NOT NULL,
+    PRIMARY KEY (kind, name)
+);
+
+-- A sweep that is paused has no row.
+CREATE TABLE schedules (
+    sweep   text PRIMARY KEY,
+    -- The cron line and zone that gave due_at.
+    timing  text NOT NULL,
+    due_at  timestamptz NOT NULL
+);
+
+CREATE TABLE nights (
+    id       bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    sweep    text NOT NULL,
+    project  text NOT NULL,
+    due_at   timestamptz NOT NULL,
+    state    text NOT NULL,
+    note     text,
+    run_ids  bigint[] NOT NULL,
+    digested boolean NOT NULL DEFAULT false,
+    UNIQUE (sweep, due_at)
+);
+CREATE INDEX ON nights (id) WHERE NOT digested;
+
+-- Written with the change that it tells of. Each destination's go out in order.
+CREATE TABLE outbox (
+    id          bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    destination text NOT NULL,
+    event       jsonb NOT NULL,
+    created_at  timestamptz NOT NULL DEFAULT now(),
+    tries       integer NOT NULL DEFAULT 0,
+    -- Null once it is delivered or given up.
+    due_at      timestamptz DEFAULT now(),
+    error       text
+);
+CREATE INDEX ON outbox (destination, id) WHERE due_at IS NOT NULL;
 
 -- History: written once, at sealing, with an element for each position.
 CREATE TABLE verdicts (

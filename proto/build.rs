@@ -16,7 +16,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         builder = builder
             .type_attribute(document, "#[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]");
     }
-    for word in ["Kind", "Isolation", "Outcome", "Purpose", "Backend", "Probe"] {
+    for word in ["Kind", "Isolation", "Outcome", "Purpose", "Backend", "Probe", "Expect"] {
         builder = builder.type_attribute(word, WORD);
     }
     for envelope in ["Record.entry", "WorkerRequest.request", "WorkerEvent.event"] {

@@ -9,6 +9,7 @@ mod listener;
 mod postgres;
 mod report;
 mod server;
+mod watch;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
@@ -16,7 +17,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
-use crate::commands::{cases, devices, exec, import, init, register, run, serve, token};
+use crate::commands::{apply, build, cases, devices, exec, import, init, register, run, runs, serve, token};
 use crate::exit::{Exit, Failure};
 
 /// A distributed GPU test farm.
@@ -32,6 +33,24 @@ enum Command {
     /// Run a suite, and wait for its verdicts
     #[command(after_help = exit::HELP)]
     Run(Box<run::Arguments>),
+    /// List runs, newest first
+    Runs(runs::List),
+    /// Show a run's failures and summary
+    Show(runs::Show),
+    /// Print what a run's cases printed
+    Logs(runs::Logs),
+    /// Compare a run with an earlier one. It exits 1 on a new failure or lost coverage
+    Diff(runs::Diff),
+    /// End a run as it stands
+    Cancel(runs::Cancel),
+    /// Run a run's failed and unfinished cases again
+    Rerun(runs::Rerun),
+    /// Store a file of sweeps, expectations, projects and destinations
+    Apply(apply::Arguments),
+    /// Print hip-tests' lists of disabled cases as expectations, for `apply`
+    Expect(apply::Lists),
+    /// Store a build, for later runs and sweeps
+    Build(build::Arguments),
     /// Start a whole farm on this machine: database, coordinator, dashboard and agent
     Up(Box<serve::Up>),
     /// Start a coordinator with its dashboard, on DATABASE_URL
@@ -59,6 +78,15 @@ impl Command {
         match self {
             Command::Run(arguments) => return run::execute(*arguments).await,
             Command::Exec(arguments) => return exec::execute(arguments),
+            Command::Show(arguments) => return runs::show(arguments).await,
+            Command::Diff(arguments) => return runs::diff(arguments).await,
+            Command::Rerun(arguments) => return runs::rerun(arguments).await,
+            Command::Runs(arguments) => runs::list(arguments).await,
+            Command::Logs(arguments) => runs::logs(arguments).await,
+            Command::Cancel(arguments) => runs::cancel(arguments).await,
+            Command::Apply(arguments) => apply::execute(arguments).await,
+            Command::Expect(arguments) => apply::convert(arguments),
+            Command::Build(arguments) => build::execute(arguments).await,
             Command::Up(arguments) => serve::up(*arguments).await,
             Command::Server(arguments) => serve::server(arguments).await,
             Command::Agent(arguments) => serve::agent(arguments).await,

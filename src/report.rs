@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use hipfarm_proto::api::{CaseResult, Run};
 use hipfarm_proto::{Verdict, text};
+use hipfarm_reports::summary;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::client::Client;
@@ -50,11 +51,11 @@ impl Progress {
                 bar.set_message(if run.planned == 0 {
                     "listing the suite".into()
                 } else {
-                    run.counts.to_string()
+                    format!("{}{}", run.counts, time_left(run))
                 });
             }
             None if self.logged.elapsed() >= LOG_INTERVAL && run.conclusion.is_none() => {
-                eprintln!("{}/{}: {}", run.counts.total(), run.planned, run.counts);
+                eprintln!("{}/{}: {}{}", run.counts.total(), run.planned, run.counts, time_left(run));
                 self.logged = Instant::now();
             }
             None => {}
@@ -62,9 +63,23 @@ impl Progress {
     }
 }
 
-/// `Run 7 of hip (simulated)`.
-pub fn title(run: &Run) -> String {
-    format!("Run {} of {}{}", run.id, run.suite, if run.simulated { " (simulated)" } else { "" })
+pub fn time_left(run: &Run) -> String {
+    let left = |end| {
+        (std::time::SystemTime::from(end)).duration_since(std::time::SystemTime::now()).unwrap_or_default()
+    };
+    run.expected_end
+        .map(|end| format!(", about {} left", text::seconds(left(end).as_secs().max(1) as f64)))
+        .unwrap_or_default()
+}
+
+/// Prints a list as JSON, or as lines.
+pub fn print_list<T: serde::Serialize>(items: &[T], json: bool, lines: fn(&T) -> String) -> Result<()> {
+    let mut out = std::io::stdout().lock();
+    match json {
+        true => writeln!(out, "{}", serde_json::to_string(items)?)?,
+        false => items.iter().try_for_each(|item| writeln!(out, "{}", text::printable(&lines(item))))?,
+    }
+    Ok(())
 }
 
 fn describe(result: &CaseResult, out: &mut impl Write) -> std::io::Result<()> {
@@ -107,11 +122,15 @@ pub async fn print_text(client: &Client, run: &Run) -> Result<()> {
             writeln!(out, "… and more, at {}?verdict={verdicts}", run.url)?;
         }
     }
-    let ending = match run.conclusion {
-        Some(hipfarm_proto::Conclusion::Incomplete) | None => "gave no answer".into(),
-        Some(conclusion) => conclusion.to_string(),
-    };
-    Ok(writeln!(out, "{} {ending} in {}: {}", title(run), text::seconds(run.elapsed_s()), run.counts)?)
+    if let Some(gate) = summary::gate(run) {
+        if run.gate.is_some() {
+            let comparison =
+                client.request(reqwest::Method::GET, &format!("runs/{}/diff?limit={MOST_SHOWN}", run.id));
+            write!(out, "{}", summary::changes(&client.json(comparison).await?))?;
+        }
+        writeln!(out, "{}", text::printable(&gate))?;
+    }
+    Ok(writeln!(out, "{}", text::printable(&summary::headline(run)))?)
 }
 
 /// Prints the run with all its results as one document, a page at a time.

@@ -160,7 +160,8 @@ impl Server {
         };
         let suites = BUILT_IN_SUITES.map(|suite| (suite, hipfarm_agent::catalogue(suite))).into();
         let built_in = BuiltIn { digest: hipfarm_agent::CATALOGUE_DIGEST.into(), suites };
-        let (lease_period, quarantine_cap) = (options.lease_period, options.quarantine_cap);
+        let (lease_period, quarantine_cap, delivers) =
+            (options.lease_period, options.quarantine_cap, only_for.is_none());
         let coordinator = Coordinator::start(Settings {
             database,
             blobs,
@@ -179,6 +180,10 @@ impl Server {
         };
         let announced_url = format!("{}://{reachable}", if tls.is_some() { "https" } else { "http" });
         let (mut serving, mut url) = (JoinSet::new(), announced_url.clone());
+        if delivers {
+            let public_url = options.public_url.as_deref().unwrap_or(&announced_url).trim_end_matches('/');
+            serving.spawn(hipfarm_notify::deliver_all(coordinator.clone(), public_url.into()));
+        }
         if has_agent && (tls.is_some() || !reachable.ip().is_loopback()) {
             let inner = TcpListener::bind(ANY_LOOPBACK_PORT).await?;
             url = format!("http://{}", inner.local_addr()?);

@@ -59,8 +59,8 @@ impl Account {
 }
 
 /// Gives up root for good, for this process and all that it starts.
-pub fn become_user(user: u32, group: u32, groups: &[u32]) -> nix::Result<()> {
-    nix::unistd::setgroups(&Vec::from_iter(groups.iter().copied().map(Gid::from_raw)))?;
+pub fn become_user(user: u32, group: u32, groups: &[Gid]) -> nix::Result<()> {
+    nix::unistd::setgroups(groups)?;
     nix::unistd::setgid(group.into())?;
     nix::unistd::setuid(user.into())?;
     nix::sys::prctl::set_no_new_privs()

@@ -15,7 +15,7 @@ use crate::workplace::Workplace;
 use crate::{Account, Settings};
 
 /// Listing devices can hang in the driver, so it happens in a child, with this deadline.
-const DISCOVERY_TIME: Duration = Duration::from_secs(60);
+pub const DISCOVERY_TIME: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct Devices {
@@ -68,6 +68,7 @@ async fn real(
         account,
         place,
         &Vec::from_iter(masks.iter().map(|(name, value)| (name.into(), value.into()))),
+        None,
     )?;
     let answer = worker.ask(Request::Discover(Discover {}), DISCOVERY_TIME).await;
     let Some(Event::Discovered(Discovered { devices, absences })) =

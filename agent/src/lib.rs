@@ -9,6 +9,7 @@ mod bundle;
 mod devices;
 mod environment;
 mod processes;
+mod runtime;
 mod telemetry;
 mod uplink;
 mod work;
@@ -25,8 +26,8 @@ use hipfarm_proto::{Device, Digest};
 use tokio_util::sync::CancellationToken;
 
 pub use account::Account;
-pub use adapters::{list_folder, recognise};
-pub use bundle::{pack, read_config};
+pub use adapters::{list_folder, recognise, to_expectations};
+pub use bundle::{pack, pack_runtime, read_config};
 pub use environment::Inherit;
 pub use hipfarm_cases::{CATALOGUE_DIGEST, catalogue};
 pub use worker::{main as worker_main, run_here};

@@ -4,18 +4,23 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use hipfarm_proto::api::Runtime;
 use hipfarm_proto::wire::coordinator_message::Message;
-use hipfarm_proto::wire::{Assignment, Doubt, Lease};
+use hipfarm_proto::wire::{self, Assignment, Doubt, Lease};
 use hipfarm_proto::{Case, Labels};
+use sqlx::PgConnection;
 use tokio::sync::mpsc;
 
+use crate::plan::turns;
 use crate::store::queue::{Claimed, OpenQueue};
 use crate::{Coordinator, Result, promptly, store};
 
 /// Catches work whose notice was missed.
 const LOOK_AGAIN: Duration = Duration::from_secs(1);
+/// Between runs that compete, the wants at hand are shared out in about this many turns.
+const TURNS: usize = 16;
 
 /// A device on one connection of its agent.
 pub struct Seat {
@@ -41,7 +46,8 @@ impl Seat {
         let is_under_probe = queue.probes == Some(self.device) && queue.selector.only("device").is_none();
         !is_under_probe
             && self.peers.load(Ordering::Relaxed) >= queue.peers as u32
-            && queue.catalogue.as_ref().map_or(self.takes_uploads, |digest| *digest == self.catalogue)
+            && queue.catalogue.as_ref().is_none_or(|digest| *digest == self.catalogue)
+            && (self.takes_uploads || !queue.runs_users_code())
             && queue.selector.matches(&self.labels)
     }
 }
@@ -49,6 +55,7 @@ impl Seat {
 impl Coordinator {
     pub(crate) async fn dispatch(self: Arc<Self>, mut wanted: mpsc::UnboundedReceiver<Want>) {
         let (mut wants, mut arrived) = (HashMap::<String, Want>::new(), Vec::new());
+        let mut fed = HashMap::new();
         loop {
             tokio::select! {
                 _ = wanted.recv_many(&mut arrived, usize::MAX) => {}
@@ -57,44 +64,85 @@ impl Coordinator {
             }
             wants.extend(arrived.drain(..).map(|want| (want.seat.labels.device.to_ascii_lowercase(), want)));
             wants.retain(|_, want| !want.seat.outbox.is_closed());
-            if let Err(error) = promptly(self.lease_period / 2, self.serve(&mut wants)).await {
+            if let Err(error) = promptly(self.lease_period / 2, self.serve(&mut wants, &mut fed)).await {
                 tracing::warn!("can't hand out work: {error}");
                 tokio::time::sleep(LOOK_AGAIN / 4).await;
             }
         }
     }
 
-    /// Gives each device a batch of the oldest run that it can work on.
-    async fn serve(&self, wants: &mut HashMap<String, Want>) -> Result<()> {
+    /// Gives each device a batch of the run whose turn it is. `fed` has when each run was last seen to have any.
+    async fn serve(&self, wants: &mut HashMap<String, Want>, fed: &mut HashMap<i64, Instant>) -> Result<()> {
         if wants.is_empty() {
             return Ok(());
         }
-        let mut db = self.control_db.acquire().await?;
-        for queue in store::queue::open(&mut db, self.only_for.as_deref()).await? {
+        let db = &mut *self.control_db.acquire().await?;
+        let queues = store::queue::open(db, self.only_for.as_deref()).await?;
+        let mut waiting: HashMap<i64, &[OpenQueue]> =
+            queues.chunk_by(|a, b| a.run_id == b.run_id).map(|all| (all[0].run_id, all)).collect();
+        fed.retain(|run, _| waiting.contains_key(run));
+        if waiting.len() < 2 {
+            fed.clear();
+            return self.serve_run(db, &mut &queues[..], wants, usize::MAX).await.map(drop);
+        }
+        let mut loads = store::queue::loads(db, false).await?;
+        for load in &mut loads {
+            let fed_at =
+                fed.entry(load.run).and_modify(|at| *at = if load.leases > 0 { Instant::now() } else { *at });
+            load.is_starving = fed_at.or_insert_with(Instant::now).elapsed() > self.lease_period;
+        }
+        let portion = wants.len().div_ceil(TURNS);
+        while let Some(turn) =
+            turns::next(&loads, |load| waiting.get(&load.run).is_some_and(|it| !it.is_empty()))
+                .filter(|_| !wants.is_empty())
+        {
+            let load = &mut loads[turn];
+            let queues = waiting.get_mut(&load.run).expect("it is waiting");
+            let granted =
+                self.serve_run(db, queues, wants, if load.is_starving { 1 } else { portion }).await?;
+            if granted > 0 {
+                (load.leases, load.is_starving) = (load.leases + granted as i64, false);
+                fed.insert(load.run, Instant::now());
+            }
+        }
+        Ok(())
+    }
+
+    /// Grants up to `most` leases, and says how many. The queues that have no more to give are taken off.
+    async fn serve_run(
+        &self,
+        db: &mut PgConnection,
+        queues: &mut &[OpenQueue],
+        wants: &mut HashMap<String, Want>,
+        most: usize,
+    ) -> Result<usize> {
+        let mut granted = 0;
+        while let Some(queue) = queues.first().filter(|_| granted < most) {
             // A run on each device has a queue for each, which must not each look at every want.
             let mut takers: Vec<&Want> = match queue.selector.only("device") {
                 Some(device) => wants.get(&device.trim().to_ascii_lowercase()).into_iter().collect(),
                 None => wants.values().collect(),
             };
-            takers.retain(|want| want.seat.can_take(&queue));
-            if takers.is_empty() {
-                continue;
-            }
+            takers.retain(|want| want.seat.can_take(queue));
             takers.sort_by_key(|want| (want.ahead, want.seat.device));
             let seats: Vec<&Seat> = takers.iter().map(|want| &*want.seat).collect();
-            let cases = match queue.case_list_id {
-                Some(list) => self.case_lists.cases(&mut db, list).await?,
+            let cases = match queue.case_list_id.filter(|_| !seats.is_empty()) {
+                Some(list) => self.case_lists.cases(db, list).await?,
                 None => Arc::default(),
             };
-            for claimed in store::queue::claim(&mut db, &queue, &seats).await? {
+            for claimed in store::queue::claim(db, queue, &seats, most - granted).await? {
                 self.metrics.leases.inc();
+                granted += 1;
                 // If the agent has gone meanwhile, the lease is found missing when it is next heard from.
                 if let Some(Want { seat, .. }) = wants.remove(&claimed.uuid.to_ascii_lowercase()) {
-                    let _ = seat.outbox.send(Message::Lease(lease(&queue, &seat, &cases, &claimed)));
+                    let _ = seat.outbox.send(Message::Lease(lease(queue, &seat, &cases, &claimed)));
                 }
             }
+            if granted < most {
+                *queues = &queues[1..];
+            }
         }
-        Ok(())
+        Ok(granted)
     }
 }
 
@@ -125,5 +173,12 @@ fn lease(queue: &OpenQueue, seat: &Seat, cases: &[Case], claimed: &Claimed) -> L
         cases: claimed.positions.iter().map(assign).collect(),
         suspect: !handling.lost_on.is_empty(),
         probe: handling.probe.unwrap_or_default().into(),
+        repeats: queue.repeats.unwrap_or(0) as u32,
+        only_disabled: queue.only_disabled,
+        environment: queue.env.0.clone().into_iter().collect(),
+        runtime: queue.runtime.as_deref().map(|runtime| match runtime {
+            Runtime::Bundle(bundle) => wire::lease::Runtime::RuntimeBundle(bundle.to_string()),
+            Runtime::Path(path) => wire::lease::Runtime::RuntimePath(path.clone()),
+        }),
     }
 }

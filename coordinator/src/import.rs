@@ -10,7 +10,7 @@ use hipfarm_reports::Reported;
 use tokio::sync::mpsc;
 
 use crate::store::attempts::NewAttempt;
-use crate::store::runs::{NewRun, Source};
+use crate::store::runs::{Context, NewRun, Source};
 use crate::{Caller, Coordinator, Error, Result, seal, store};
 
 /// Bounds on the results that are held at once, so that memory does not grow with the file.
@@ -70,7 +70,16 @@ impl Coordinator {
         let mut transaction = self.db.begin().await?;
         let db = &mut *transaction;
         let (source, submitted_by, time) = (Source::Import, caller.name.as_str(), Duration::ZERO);
-        let new = NewRun { suite, source, digest: None, request: &request, key: None, submitted_by, time };
+        let new = NewRun {
+            suite,
+            source,
+            digest: None,
+            request: &request,
+            key: None,
+            submitted_by,
+            time,
+            context: Context::default(),
+        };
         let mut run = store::runs::insert(db, new).await?.expect("a run without a key has no twin");
         store::suites::lock(db, run.suite_id).await?;
         let (mut ids, mut verdicts) = (Vec::new(), Vec::new());
@@ -90,9 +99,19 @@ impl Coordinator {
         reader.await.map_err(|panic| Error::Unavailable(panic.to_string()))??;
 
         let list = store::case_lists::of_import(db, &ids).await?;
-        store::runs::set_plan(db, &mut run, list, Vec::new(), ids.len()).await?;
-        let reason = seal::reason_for(&verdicts.iter().copied().collect::<Counts>(), false);
-        store::runs::seal(db, &run, &verdicts, &vec![0; verdicts.len()], reason).await?;
+        store::runs::set_plan(db, &mut run, list, Vec::new(), ids.len(), 0).await?;
+        let counts: Counts = verdicts.iter().copied().collect();
+        let (conclusion, variants) = (counts.conclusion(false), vec![0; verdicts.len()]);
+        store::runs::seal(
+            db,
+            &run,
+            &verdicts,
+            &variants,
+            conclusion,
+            None,
+            seal::reason_for(&counts, conclusion),
+        )
+        .await?;
         store::audit::record(db, &caller.name, "run.import", &format!("run {} of {suite}", run.id)).await?;
         transaction.commit().await?;
         self.run(run.id()).await

@@ -3,9 +3,11 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use hipfarm_proto::api::Event;
+use hipfarm_proto::settings::Topic;
 use hipfarm_proto::wire::record::Entry;
 use hipfarm_proto::wire::{CaseAttempt, Record, listing};
-use hipfarm_proto::{Digest, limits, text};
+use hipfarm_proto::{Digest, RunId, limits, text};
 use sqlx::PgConnection;
 use tokio::sync::{mpsc, oneshot};
 
@@ -33,6 +35,8 @@ pub struct Delivery {
 struct Changes {
     attempts: Vec<NewAttempt>,
     failures: NewFailures,
+    /// Sealed runs that a failure came for, with their projects.
+    late: HashMap<i64, String>,
     given_back: Vec<NewBatch>,
     /// Leases whose unsettled cases have to be queued again.
     unfinished: HashSet<i64>,
@@ -102,7 +106,9 @@ impl Changes {
             self.ended_unseen.push((lease.run_id, made.position as i32));
         }
         let attempt = NewAttempt::leased(lease, lease.watermark, made);
-        if attempt.is_suspicious() && !lease.is_trial {
+        if attempt.is_suspicious() && lease.sealed {
+            self.late.insert(lease.run_id, lease.project.clone());
+        } else if attempt.is_suspicious() && !lease.is_trial {
             let (count, first) =
                 self.failures.entry((lease.run_id, lease.device_id)).or_insert((0, lease.id));
             (*count, *first) = (*count + 1, lease.id.min(*first));
@@ -126,6 +132,10 @@ impl Changes {
             self.unfinished.contains(&lease) || self.late_doubts.contains(&(lease, position))
         };
         requeue(db, owing.collect(), Loss::Blameless, is_owed).await?;
+        for (run, project) in self.late {
+            store::outbox::add(db, Event::LateFailure { run: RunId(run) }, &[Topic::Failure], Some(&project))
+                .await?;
+        }
         store::suspicions::add(db, self.failures).await
     }
 }

@@ -22,7 +22,24 @@ const STEP_TIME: Duration = Duration::from_secs(300);
 
 impl Coordinator {
     pub(crate) async fn keep(self: Arc<Self>) {
-        tokio::join!(self.advance_runs(), self.reap_leases(), self.keep_up());
+        tokio::join!(self.advance_runs(), self.reap_leases(), self.keep_appointments(), self.keep_up());
+    }
+
+    /// A farm for one run leaves these to a lasting one.
+    async fn keep_appointments(&self) {
+        while self.only_for.is_none() {
+            tokio::time::sleep(TICK).await;
+            let steps = [
+                promptly(STEP_TIME, self.start_due_sweeps()).await,
+                promptly(STEP_TIME, self.announce_ended_nights()).await,
+                promptly(STEP_TIME, self.probe_disabled()).await,
+            ];
+            steps
+                .into_iter()
+                .filter_map(Result::err)
+                .take(1)
+                .for_each(|error| tracing::warn!("sweeps are stuck for now: {error}"));
+        }
     }
 
     async fn advance_runs(&self) {
@@ -79,6 +96,8 @@ impl Coordinator {
             self.seal(db, &run, Some(format!("the deadline passed{waiting}"))).await?;
         } else if progress.quiet && run.case_list_id.is_some() {
             self.seal(db, &run, None).await?;
+        } else if progress.may_fail_fast && self.is_doomed(db, &run).await? {
+            self.seal(db, &run, Some("it stopped at its first failure".into())).await?;
         } else if progress.quiet {
             match store::leases::listing(db, id).await? {
                 Some(listed) => match self.read_listing(listed).await {

@@ -6,21 +6,25 @@ mod blobs;
 mod dispatch;
 mod error;
 mod fleet;
+mod gate;
 mod grpc;
 mod health;
 mod import;
 mod ingest;
 mod keeper;
 mod metrics;
+mod outbox;
 mod plan;
 mod requeue;
 mod results;
 mod runs;
 mod seal;
+mod settings;
 mod signals;
 mod store;
 mod submit;
 mod suites;
+mod sweeps;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -37,6 +41,7 @@ pub use blobs::Blobs;
 pub use error::{Error, Result};
 pub use import::Upload;
 pub use results::ResultFilter;
+pub use store::runs::RunFilter;
 
 /// The actor in the audit log, for what the farm does by itself.
 pub const FARM: &str = "hipfarm";
@@ -74,6 +79,7 @@ pub struct Coordinator {
     built_in: BuiltIn,
     only_for: Option<String>,
     recounts: seal::Recounts,
+    outlook: runs::Outlook,
     /// An import holds a connection for long, and must not take them all.
     imports: Semaphore,
     findings: Semaphore,
@@ -105,6 +111,7 @@ impl Coordinator {
             built_in: settings.built_in,
             only_for: settings.only_for,
             recounts: seal::Recounts::default(),
+            outlook: runs::Outlook::default(),
             imports: Semaphore::new(2),
             findings: Semaphore::new(1),
             case_lists: store::case_lists::Cache::default(),

@@ -23,7 +23,7 @@ pub struct ResultFilter {
 
 impl RunRow {
     /// The variant that ran at this position, or as much as is known of the one that will.
-    fn variant_at(&self, position: u32, ran: Option<&Variant>) -> Variant {
+    pub(crate) fn variant_at(&self, position: u32, ran: Option<&Variant>) -> Variant {
         let cases = (self.planned as usize / self.targets.len().max(1)).max(1);
         let target = |each| {
             self.targets.get(position as usize / cases).filter(|_| self.request.each == Some(each)).cloned()

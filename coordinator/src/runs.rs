@@ -3,18 +3,62 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use chrono::{DateTime, SubsecRound, TimeDelta, Utc};
 use futures::Stream;
 use hipfarm_proto::api::{Page, Run};
-use hipfarm_proto::{Counts, RunId};
+use hipfarm_proto::{Counts, RunId, text};
 use sqlx::PgConnection;
 use tokio::sync::broadcast;
 
-use crate::store::runs::RunRow;
+use crate::plan::turns::{self, Load};
+use crate::store::runs::{RunFilter, RunRow};
 use crate::{Coordinator, Error, Result, store};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(250);
 /// Following a run takes no more than one part in this many of the database's time.
 const PROGRESS_THRIFT: u32 = 20;
+
+/// A run that has had no device for this long says what it is waiting behind.
+const NOTICEABLE_WAIT: TimeDelta = TimeDelta::seconds(2);
+
+/// The work that is left of every run, and until when that is fresh enough.
+#[derive(Default)]
+pub struct Outlook(tokio::sync::Mutex<Option<(Instant, Arc<Vec<Load>>)>>);
+
+impl Outlook {
+    async fn loads(&self, db: &mut PgConnection) -> Result<Arc<Vec<Load>>> {
+        let (mut kept, start) = (self.0.lock().await, Instant::now());
+        if let Some((_, loads)) = kept.as_ref().filter(|(until, _)| *until > start) {
+            return Ok(loads.clone());
+        }
+        let loads = Arc::new(store::queue::loads(db, true).await?);
+        *kept = Some((start + PROGRESS_INTERVAL.max(start.elapsed() * PROGRESS_THRIFT), loads.clone()));
+        Ok(loads)
+    }
+
+    /// The runs that have the devices while this one has none, and when it should end.
+    async fn of(
+        &self,
+        db: &mut PgConnection,
+        run: &RunRow,
+    ) -> Result<(Option<String>, Option<DateTime<Utc>>)> {
+        let (loads, now) = (self.loads(db).await?, Utc::now());
+        let Some(own) = loads.iter().find(|load| load.run == run.id) else { return Ok((None, None)) };
+        let busy: Vec<_> = loads
+            .iter()
+            .filter(|it| it.leases > 0 && it.competes_with(own))
+            .take(3)
+            .map(|it| format!("run {}", it.run))
+            .collect();
+        let is_waiting = own.leases == 0 && !busy.is_empty() && now - run.created_at > NOTICEABLE_WAIT;
+        let left = turns::seconds_left(&loads, own)
+            .and_then(|left| TimeDelta::try_seconds(left.min(1e9).ceil() as i64));
+        Ok((
+            is_waiting.then(|| format!("the devices are busy with {}", busy.join(", "))),
+            left.map(|left| (now + left).round_subsecs(0)),
+        ))
+    }
+}
 
 impl Coordinator {
     pub(crate) async fn run_row(&self, db: &mut PgConnection, id: RunId) -> Result<RunRow> {
@@ -29,21 +73,29 @@ impl Coordinator {
     }
 
     /// Newest first.
-    pub async fn runs(&self, before: Option<i64>, limit: usize) -> Result<Page<Run>> {
+    pub async fn runs(&self, filter: &RunFilter, before: Option<i64>, limit: usize) -> Result<Page<Run>> {
+        [&filter.suite, &filter.project, &filter.branch]
+            .into_iter()
+            .flatten()
+            .try_for_each(|it| text::check_label("a filter", it))?;
         let mut db = self.db.acquire().await?;
         let mut runs = Vec::new();
-        for row in store::runs::list(&mut db, before.unwrap_or(i64::MAX), limit as i64 + 1).await? {
+        for row in store::runs::list(&mut db, filter, before.unwrap_or(i64::MAX), limit as i64 + 1).await? {
             runs.push(self.describe(&mut db, row).await?);
         }
         Ok(Page::of(runs, limit, |run| run.id.0))
     }
 
     async fn describe(&self, db: &mut PgConnection, row: RunRow) -> Result<Run> {
-        let (counts, reason) = match &row.counts {
-            Some(sealed) => (sealed.0.clone(), row.reason.clone()),
+        let (counts, reason, expected_end) = match &row.counts {
+            Some(sealed) => (sealed.0.clone(), row.reason.clone(), None),
             None => {
                 let counts: Counts = self.recounts.of(db, &row).await?.iter().flatten().copied().collect();
-                (counts, self.why_waiting(db, row.id()).await?.map(|why| format!("waiting: {why}")))
+                let (why, end) = match self.why_waiting(db, row.id()).await? {
+                    Some(why) => (Some(why), None),
+                    None => self.outlook.of(db, &row).await?,
+                };
+                (counts, why.map(|why| format!("waiting: {why}")), end)
             }
         };
         Ok(Run {
@@ -58,6 +110,11 @@ impl Coordinator {
             counts,
             late_failures: row.late_failures as u64,
             build: row.request.build.clone(),
+            build_details: row.build.map(|build| build.0),
+            baseline: row.baseline_id.map(RunId),
+            gate: row.gate.map(|gate| gate.0),
+            sweep: row.sweep,
+            expected_end,
             suite: row.suite,
             digest: row.digest,
             request: row.request.0,
@@ -77,9 +134,13 @@ impl Coordinator {
         }
         let fleet = self.fleet(db).await?;
         // One queue that can be taken is enough to keep the run going.
-        let reasons = stalled
-            .iter()
-            .map(|it| fleet.explain_wait(&it.selector, it.peers as u32, it.catalogue.as_deref()));
+        let reasons = stalled.iter().map(|it| {
+            fleet.explain_wait(
+                &it.selector,
+                it.peers as u32,
+                it.catalogue.as_deref().filter(|_| !it.runs_users_code()),
+            )
+        });
         Ok(reasons.collect::<Option<Vec<_>>>().and_then(|reasons| reasons.into_iter().next()))
     }
 
@@ -109,13 +170,17 @@ impl Coordinator {
 
     /// Seals the run as it stands. Agents drop its leases at their next heartbeat.
     pub async fn cancel(&self, id: RunId, by: &str) -> Result<Run> {
+        self.cut_short(id, by, format!("cancelled by {by}")).await?;
+        self.run(id).await
+    }
+
+    pub(crate) async fn cut_short(&self, id: RunId, by: &str, reason: String) -> Result<()> {
         let mut transaction = self.db.begin().await?;
         if let Some(run) = store::runs::lock_unsealed(&mut transaction, id).await? {
-            self.seal(&mut transaction, &run, Some(format!("cancelled by {by}"))).await?;
+            self.seal(&mut transaction, &run, Some(reason)).await?;
             store::audit::record(&mut transaction, by, "run.cancel", &format!("run {id}")).await?;
         }
-        transaction.commit().await?;
-        self.run(id).await
+        Ok(transaction.commit().await?)
     }
 
     /// Cancels every run that this submitter left going.

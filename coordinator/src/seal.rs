@@ -5,9 +5,12 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use futures::TryStreamExt;
+use hipfarm_proto::api::Event;
+use hipfarm_proto::settings::Topic;
 use hipfarm_proto::{Conclusion, Counts, Isolation, Verdict, text};
 use sqlx::PgConnection;
 
+use crate::gate::Outcomes;
 use crate::plan::lesson::{Lesson, Observation};
 use crate::store::attempts::Evidence;
 use crate::store::runs::RunRow;
@@ -74,12 +77,30 @@ async fn recount(db: &mut PgConnection, run: &RunRow) -> Result<Vec<Option<Verdi
 }
 
 /// Why a run that ended by itself gave no answer.
-pub fn reason_for(counts: &Counts, built_in: bool) -> Option<String> {
-    (counts.conclusion(built_in) == Conclusion::Incomplete).then(|| match counts.of(Verdict::NotRun) {
+pub fn reason_for(counts: &Counts, conclusion: Conclusion) -> Option<String> {
+    (conclusion == Conclusion::Incomplete).then(|| match counts.of(Verdict::NotRun) {
         0 if counts.total() == 0 => "there are no results".into(),
         0 => format!("nothing passed ({counts}); read the reasons, then select other cases or devices"),
         unrun => format!("{} could not be run", text::plural(unrun, "case")),
     })
+}
+
+impl RunRow {
+    /// Whether it stands for its commit.
+    pub(crate) fn has_status(&self) -> bool {
+        !self.is_trial
+            && !self.request.is_experiment()
+            && self.build.as_ref().is_some_and(|build| build.commit.is_some())
+    }
+
+    fn topics(&self, conclusion: Conclusion) -> Vec<Topic> {
+        let is_news = conclusion != Conclusion::Passed
+            && self.sweep.is_none()
+            && !self.is_trial
+            && !self.request.is_experiment();
+        let topics = [(Topic::Run, true), (Topic::Failure, is_news), (Topic::Status, self.has_status())];
+        topics.into_iter().filter_map(|(topic, applies)| applies.then_some(topic)).collect()
+    }
 }
 
 impl Coordinator {
@@ -110,14 +131,31 @@ impl Coordinator {
             lesson.learn(occasion, index, cases[index].isolation() == Isolation::Shared, verdict, &seen);
         };
         judge(db, run, note).await?;
-        learnt.retain(|id, lesson| !run.is_trial && known.get(id) != Some(lesson));
+        learnt.retain(|id, lesson| {
+            !run.is_trial && !run.request.only_disabled && known.get(id) != Some(lesson)
+        });
         store::lessons::save(db, learnt, run.is_simulated()).await?;
 
         let counts: Counts = verdicts.iter().copied().collect();
         // A cancel or a deadline that came after the last result changes nothing.
         let cut_short = cut_short.filter(|_| counts.total() == 0 || counts.of(Verdict::NotRun) > 0);
-        let reason = cut_short.or_else(|| reason_for(&counts, run.is_built_in()));
-        store::runs::seal(db, run, &verdicts, &variants, reason).await?;
+        let (mut conclusion, mut gate) = (counts.conclusion(run.is_built_in()), None);
+        if run.baseline_id.is_some() {
+            let outcomes = Outcomes { run, ids, verdicts: &verdicts, variants: &variants };
+            let changes =
+                gate.insert(self.changes(db, &outcomes, run.baseline_id).await?.map(|all| all.len() as u64));
+            conclusion =
+                if changes.blocks() { Conclusion::Failed } else { counts.conclusion_without_failures() };
+        }
+        let reason = cut_short.or_else(|| reason_for(&counts, conclusion));
+        store::runs::seal(db, run, &verdicts, &variants, conclusion, gate, reason).await?;
+        store::outbox::add(
+            db,
+            Event::RunEnded { run: run.id() },
+            &run.topics(conclusion),
+            Some(run.request.project()),
+        )
+        .await?;
         self.metrics.sealed_runs.inc();
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use futures::{StreamExt, TryStreamExt};
 use hipfarm_proto::api::{BundleReceipt, Suite};
 use hipfarm_proto::bundle::Bundle;
-use hipfarm_proto::suite::BUILT_IN_SUITES;
+use hipfarm_proto::suite::{BUILT_IN_SUITES, Config};
 use hipfarm_proto::{Digest, Invalid, limits, require};
 
 use crate::{Coordinator, Error, Result, store};
@@ -32,17 +32,17 @@ impl Coordinator {
         Ok(BundleReceipt { bundle: Some(digest), missing })
     }
 
-    /// The name in the bundle's `hipfarm.toml`.
-    pub(crate) async fn suite_name_of(&self, bundle: Digest) -> Result<String> {
+    /// What the bundle's `hipfarm.toml` says.
+    pub(crate) async fn config_of(&self, bundle: Digest) -> Result<Config> {
         require!(self.blobs.size(bundle).await?.is_some(), "no bundle {bundle} has been uploaded");
         let manifest = self.blobs.read(bundle, limits::BUNDLE_MANIFEST).await?;
         let manifest: Bundle =
             serde_json::from_slice(&manifest).map_err(|_| Invalid(format!("{bundle} is not a bundle")))?;
-        Ok(manifest.check()?.name)
+        Ok(manifest.check()?)
     }
 
     pub async fn register(&self, actor: &str, bundle: Digest) -> Result<Suite> {
-        let name = self.suite_name_of(bundle).await?;
+        let name = self.config_of(bundle).await?.name;
         let mut transaction = self.db.begin().await?;
         store::suites::register(&mut transaction, &name, bundle).await?;
         store::audit::record(&mut transaction, actor, "suite.register", &format!("{name} as {bundle}"))

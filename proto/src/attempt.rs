@@ -46,6 +46,7 @@ impl Attempt {
         self.artifacts.retain(|artifact| artifact.digest.parse::<Digest>().is_ok());
         self.bound_measurements();
         self.notes.truncate(16);
+        self.libraries.truncate(16);
         let texts = [
             &mut self.message,
             &mut self.voided,
@@ -53,7 +54,11 @@ impl Attempt {
             &mut self.reproduce,
             &mut self.company,
         ];
-        texts.into_iter().chain(&mut self.notes).for_each(|words| text::bound(words, limits::MESSAGE));
+        texts
+            .into_iter()
+            .chain(&mut self.notes)
+            .chain(&mut self.libraries)
+            .for_each(|words| text::bound(words, limits::MESSAGE));
     }
 
     fn bound_measurements(&mut self) {

@@ -3,8 +3,26 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
+use crate::wire::Expectation;
 use crate::wire::case::Launch;
-use crate::{Case, Device, Invalid, Isolation, Kind, limits, require};
+use crate::{Case, Device, Expect, Invalid, Isolation, Kind, limits, require};
+
+/// The lists name architectures or back ends.
+pub(crate) fn applies(only_on: &[String], not_on: &[String], device: &Device) -> bool {
+    let names = |all: &[String]| {
+        all.iter().any(|name| {
+            [&device.arch, &device.backend().to_string()].iter().any(|it| it.eq_ignore_ascii_case(name))
+        })
+    };
+    (only_on.is_empty() || names(only_on)) && !names(not_on)
+}
+
+/// A version's numbers, so that 6.10 comes after 6.9 and 6.4.0 is 6.4.
+pub(crate) fn numbers(version: &str) -> Vec<u64> {
+    let mut numbers: Vec<u64> = version.split('.').map_while(|part| part.parse().ok()).collect();
+    while numbers.pop_if(|last| *last == 0).is_some() {}
+    numbers
+}
 
 impl Case {
     pub fn timeout(&self) -> Duration {
@@ -13,6 +31,11 @@ impl Case {
 
     pub fn is_built_in(&self) -> bool {
         self.launch.is_none()
+    }
+
+    /// Whether it is in a chain and may be setting up for others, or clearing up after them.
+    pub fn is_fixture(&self) -> bool {
+        self.chain.as_ref().is_some_and(|chain| chain.requires.is_empty())
     }
 
     /// Raises the isolation to at least `needed`.
@@ -34,15 +57,36 @@ impl Case {
         }
     }
 
-    /// Why the case must not start on this device, if it mustn't.
-    pub fn skip_reason(&self, device: &Device) -> Option<&str> {
-        let names = |all: &[String]| {
-            all.iter().any(|name| *name == device.arch || name.parse() == Ok(device.backend()))
+    /// The first of the farm's expectations that holds on this device, if it is about how the case ends.
+    pub fn expectation(&self, device: &Device) -> Option<&Expectation> {
+        let holds = |it: &&Expectation| {
+            let version = numbers(&device.runtime);
+            let is_bounded = !(it.from_version.is_empty() && it.before_version.is_empty());
+            applies(&it.only_on, &it.not_on, device)
+                && !(is_bounded && version.is_empty())
+                && version >= numbers(&it.from_version)
+                && (it.before_version.is_empty() || version < numbers(&it.before_version))
         };
-        let applies = |skip: &&crate::wire::Skip| {
-            (skip.only_on.is_empty() || names(&skip.only_on)) && !names(&skip.not_on)
+        self.expectations.iter().filter(|it| it.kind() != Expect::Absence).find(holds)
+    }
+
+    pub fn is_disabled_anywhere(&self) -> bool {
+        self.skips.iter().any(|skip| skip.disabled)
+            || self.expectations.iter().any(|it| it.kind() == Expect::Disabled)
+    }
+
+    /// Why the case must not start on this device, if it mustn't. `only_disabled` turns being disabled around.
+    pub fn skip_reason(&self, device: &Device, only_disabled: bool) -> Option<&str> {
+        let own = |disabled| {
+            let mut skips = self.skips.iter().filter(|skip| skip.disabled == disabled);
+            skips.find(|skip| applies(&skip.only_on, &skip.not_on, device)).map(|skip| skip.reason.as_str())
         };
-        self.skips.iter().find(applies).map(|skip| skip.reason.as_str())
+        let expected = self.expectation(device).filter(|it| it.kind() == Expect::Disabled);
+        match own(true).or(expected.map(|it| it.reason.as_str())) {
+            None if only_disabled => Some("it is not disabled here"),
+            Some(_) if only_disabled => own(false),
+            disabled => disabled.or(own(false)),
+        }
     }
 
     pub fn check_name(group: &str, name: &str) -> Result<(), Invalid> {

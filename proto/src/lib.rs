@@ -11,6 +11,7 @@ pub mod limits;
 mod role;
 mod selection;
 mod selector;
+pub mod settings;
 pub mod suite;
 pub mod text;
 mod verdict;
@@ -26,7 +27,9 @@ pub use role::Role;
 pub use selection::{Globs, Selection};
 pub use selector::{Labels, Selector};
 pub use verdict::{ALONE_RUNS, Conclusion, Counts, REPLAYS, Trial, Verdict};
-pub use wire::{Artifact, Attempt, Backend, Case, Device, Isolation, Kind, Measurement, Outcome, Purpose};
+pub use wire::{
+    Artifact, Attempt, Backend, Case, Device, Expect, Isolation, Kind, Measurement, Outcome, Purpose,
+};
 
 /// Raised whenever an older agent would misread a coordinator, or the reverse.
 pub const PROTOCOL_VERSION: u32 = 1;

@@ -42,3 +42,7 @@ pub const CONNECTIONS: usize = 20_000;
 pub const STREAMS_PER_CONNECTION: u32 = 256;
 /// Lines of each kind in a device's evidence or telemetry.
 pub const EVIDENCE_LINES: usize = 50;
+
+pub const REPEATS: u32 = 10_000;
+pub const VARIABLES_PER_RUN: usize = 100;
+pub const RUNS_PER_SWEEP: usize = 200;

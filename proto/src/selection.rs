@@ -58,7 +58,7 @@ impl Selection {
         Ok(Selection { filter, exclude: Globs::new(exclude)?, tags: tags.to_vec() })
     }
 
-    fn asks_for(&self, case: &Case) -> bool {
+    pub fn asks_for(&self, case: &Case) -> bool {
         self.filter.as_ref().is_none_or(|filter| filter.matches(&case.name))
             && !self.exclude.matches(&case.name)
             && (self.tags.is_empty() || self.tags.iter().any(|tag| case.tags.contains(tag)))
@@ -66,7 +66,12 @@ impl Selection {
 
     /// Keeps the cases asked for, and the fixtures that they bring along.
     pub fn apply(&self, cases: Vec<Case>) -> Vec<Case> {
-        let mut chosen: Vec<bool> = cases.iter().map(|case| self.asks_for(case)).collect();
+        let chosen = cases.iter().map(|case| self.asks_for(case)).collect();
+        Selection::with_fixtures(cases, chosen)
+    }
+
+    /// Keeps the cases that are marked as chosen, and their fixtures.
+    pub fn with_fixtures(cases: Vec<Case>, mut chosen: Vec<bool>) -> Vec<Case> {
         let chained = || cases.iter().enumerate().filter(|(_, case)| case.chain.is_some());
         let by_name: HashMap<&str, usize> =
             chained().map(|(index, case)| (case.name.as_str(), index)).collect();

@@ -54,6 +54,9 @@ pub struct Config {
     pub path: Option<String>,
     /// hip-tests' lists of disabled cases. By default, those that its executables would apply.
     pub disabled: Option<Vec<String>>,
+    /// Once a day, the disabled cases are tried on devices that have nothing else to do.
+    #[serde(default)]
+    pub probe_disabled: bool,
     /// Globs of files to leave out of the upload.
     #[serde(default)]
     pub ignore: Vec<String>,

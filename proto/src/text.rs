@@ -21,6 +21,20 @@ pub fn check_label(what: &str, label: &str) -> Result<(), Invalid> {
     Ok(())
 }
 
+/// Accepts a link that is safe to put on a page.
+pub fn check_link(what: &str, link: &str) -> Result<(), Invalid> {
+    require!(
+        link.starts_with("https://") || link.starts_with("http://"),
+        "{what} does not start with https:// or http://"
+    );
+    require!(link.len() <= 2 * limits::KIB, "{what} is longer than {} bytes", 2 * limits::KIB);
+    require!(
+        !link.contains(|c: char| c.is_control() || c.is_whitespace()),
+        "{what} holds a space or control character"
+    );
+    Ok(())
+}
+
 /// A duration to three digits or so: `4.81 µs`, `1.20 s`, `3m 05s`.
 pub fn seconds(seconds: f64) -> String {
     let whole = seconds.round() as u64;

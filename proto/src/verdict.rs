@@ -160,7 +160,14 @@ impl Counts {
     pub fn conclusion(&self, built_in: bool) -> Conclusion {
         if self.0.keys().any(|verdict| verdict.fails_run(built_in)) {
             Conclusion::Failed
-        } else if self.of(Verdict::NotRun) > 0 || !self.any_passed() {
+        } else {
+            self.conclusion_without_failures()
+        }
+    }
+
+    /// For a run none of whose failures block.
+    pub fn conclusion_without_failures(&self) -> Conclusion {
+        if self.of(Verdict::NotRun) > 0 || !self.any_passed() {
             Conclusion::Incomplete
         } else {
             Conclusion::Passed

@@ -1,7 +1,8 @@
-//! Result files: reading JUnit XML and Google Benchmark JSON, and writing JUnit XML.
+//! Result files: reading JUnit XML and Google Benchmark JSON, and writing JUnit XML and summaries.
 
 pub mod google_benchmark;
 pub mod junit;
+pub mod summary;
 
 use std::io::{BufRead, BufReader, Read};
 

@@ -1,11 +1,12 @@
 use anyhow::Result;
+use hipfarm_proto::Backend;
 use hipfarm_proto::api::{DeviceAction, DeviceEvent, DeviceOrder, FleetDevice};
-use hipfarm_proto::{Backend, text};
 use reqwest::Method;
 
 use crate::address::Address;
 use crate::client::{Client, segment};
 use crate::exit::Failure;
+use crate::report::print_list;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -48,14 +49,14 @@ pub async fn execute(Arguments { action, json, address }: Arguments) -> Result<(
         Some(Action::Quarantine(targets)) => order(&client, DeviceAction::Quarantine, targets).await?,
         Some(Action::Restore(targets)) => order(&client, DeviceAction::Restore, targets).await?,
         Some(Action::History { uuid }) => {
-            return Ok(print(
+            return Ok(print_list(
                 &client.all(&format!("devices/{}/events", segment(&uuid))).await?,
                 json,
                 event_line,
             )?);
         }
     };
-    Ok(print(&devices, json, device_lines)?)
+    Ok(print_list(&devices, json, device_lines)?)
 }
 
 /// Nothing is changed unless every name is known.
@@ -79,17 +80,6 @@ async fn order(
         *device = client.json(client.request(Method::POST, &route).json(&order)).await?;
     }
     Ok(devices)
-}
-
-fn print<T: serde::Serialize>(items: &[T], json: bool, lines: fn(&T) -> String) -> Result<()> {
-    use std::io::Write;
-
-    let mut out = std::io::stdout().lock();
-    match json {
-        true => writeln!(out, "{}", serde_json::to_string(items)?)?,
-        false => items.iter().try_for_each(|item| writeln!(out, "{}", text::printable(&lines(item))))?,
-    }
-    Ok(())
 }
 
 fn device_lines(device: &FleetDevice) -> String {

@@ -61,10 +61,8 @@ pub async fn execute(Arguments { files, suite, build, json, address }: Arguments
     let run: Run = client.json(request).await?;
     let printed = match json {
         true => report::print_json(&client, &run).await,
-        false => {
-            writeln!(std::io::stdout(), "{} is stored, with {}: {}", report::title(&run), run.counts, run.url)
-                .map_err(Into::into)
-        }
+        false => writeln!(std::io::stdout(), "{} is stored, with {}: {}", run.title(), run.counts, run.url)
+            .map_err(Into::into),
     };
     printed.or_else(|error| if exit::is_unread(&error) { Ok(()) } else { Err(error.into()) })
 }

@@ -1,5 +1,7 @@
-//! A module for each command.
+//! A module for each command, or for a few that belong together.
 
+pub mod apply;
+pub mod build;
 pub mod cases;
 pub mod devices;
 pub mod exec;
@@ -7,6 +9,7 @@ pub mod import;
 pub mod init;
 pub mod register;
 pub mod run;
+pub mod runs;
 pub mod serve;
 pub mod token;
 

@@ -1,21 +1,20 @@
-use std::fs::File;
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use hipfarm_proto::api::{Each, Run, RunRequest};
+use hipfarm_proto::api::{Each, Priority, Run, RunRequest};
 use hipfarm_proto::bundle::Bundle;
 use hipfarm_proto::suite::parse_duration;
-use hipfarm_proto::{Conclusion, Role, Selector, text};
+use hipfarm_proto::{Conclusion, Role, Selector};
 use reqwest::Method;
 use tokio_util::sync::CancellationToken;
 
 use super::Choice;
+use super::build::Details;
 use crate::address::Address;
 use crate::client::Client;
-use crate::exit::{self, Exit, Failure};
+use crate::exit::{Exit, Failure};
 use crate::farm::{self, AgentOptions, Data, LocalFarm};
-use crate::report::{self, Progress};
+use crate::watch::{self, ReportOptions, Reports};
 
 #[derive(clap::Args)]
 #[command(
@@ -42,7 +41,7 @@ pub struct Arguments {
     /// Run every case on each architecture, or on each device
     #[arg(long, value_name = "arch|device", value_parser = |word: &str| word.parse::<Each>().or(Err("use arch or device")))]
     each: Option<Each>,
-    /// Name what is under test
+    /// Name what is under test [default: the commit]
     #[arg(long, value_name = "LABEL")]
     build: Option<String>,
     /// Give up on unfinished cases after this long [default: 6h]
@@ -51,17 +50,39 @@ pub struct Arguments {
     /// If no such device is enrolled, wait for one instead of ending at once
     #[arg(long, conflicts_with_all = ["local", "each"])]
     wait_for_device: bool,
-    /// Write the results as JUnit XML
-    #[arg(long, value_name = "FILE")]
-    junit: Option<PathBuf>,
-    /// Print the run and its results as JSON
+    /// Set a variable for every case
+    #[arg(long, value_name = "NAME=VALUE", value_parser = |text: &str| text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("write NAME=VALUE"))]
+    env: Vec<(String, String)>,
+    /// Within its project: high, normal, low, or idle for after all others [default: normal]
+    #[arg(long, value_parser = |word: &str| word.parse::<Priority>().or(Err("use high, normal, low or idle")))]
+    priority: Option<Priority>,
+    /// Block only on what is new since this run, or since this branch's latest
+    #[arg(long, value_name = "RUN|BRANCH")]
+    baseline: Option<String>,
+    /// End at the first failure that blocks
     #[arg(long)]
-    json: bool,
+    fail_fast: bool,
+    /// Run each case N times, to hunt a flake
+    #[arg(long, value_name = "N")]
+    repeat: Option<u32>,
+    /// Cancel older runs of the same kind on the build's branch
+    #[arg(long)]
+    supersede: bool,
+    /// Run only the cases that are disabled
+    #[arg(long)]
+    only_disabled: bool,
+    /// Print the run's id, and leave it going
+    #[arg(long, conflicts_with_all = ["local", "junit", "summary"])]
+    detach: bool,
     /// Bring up a farm on this machine for the one run
     #[arg(long)]
     local: bool,
     #[command(flatten)]
     data: Data,
+    #[command(flatten)]
+    details: Details,
+    #[command(flatten)]
+    reports: ReportOptions,
     #[command(flatten)]
     agent: AgentOptions,
     #[command(flatten)]
@@ -72,62 +93,70 @@ pub struct Arguments {
 struct Prepared {
     request: RunRequest,
     bundle: Option<(PathBuf, Bundle)>,
-    junit: Option<File>,
-    json: bool,
+    runtime: Option<Bundle>,
 }
 
-fn prepare(arguments: &Arguments) -> Result<Prepared> {
-    arguments.choice.selection()?;
+fn prepare(arguments: &Arguments) -> Result<(Prepared, Reports)> {
     let mut on = Selector::parse(&arguments.on)?;
     if arguments.agent.simulate.is_some()
         && !arguments.on.iter().any(|condition| condition.starts_with("backend="))
     {
         on = on.narrowed("backend", "sim");
     }
-    // Made now, so that a wrong path shows before the run and no stale report outlives a failure.
-    let create =
-        |path: &Path| path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| File::create(path));
-    let junit = arguments
-        .junit
-        .as_deref()
-        .map(|path| create(path).with_context(|| format!("can't write {}", path.display())));
-    let junit = junit.transpose()?;
+    let reports = arguments.reports.open()?;
     let not_the_suite: Vec<PathBuf> =
-        arguments.junit.iter().cloned().chain([arguments.data.path()]).collect();
+        arguments.reports.paths().cloned().chain([arguments.data.path()]).collect();
     let pack =
         |folder: &PathBuf| hipfarm_agent::pack(folder, &not_the_suite).map(|bundle| (folder.clone(), bundle));
     let Choice { filter, exclude, tag: tags } = arguments.choice.clone();
+    let details = &arguments.details;
     let request = RunRequest {
         suite: arguments.suite.clone(),
-        bundle: None,
         filter,
         exclude,
         tags,
         on,
         each: arguments.each,
-        build: arguments.build.clone(),
+        build: arguments.build.clone().or(details.commit.clone()),
         deadline: arguments.deadline.clone(),
         wait_for_device: arguments.wait_for_device,
+        env: arguments.env.iter().cloned().collect(),
+        project: details.project.clone(),
+        priority: arguments.priority,
+        branch: details.branch.clone(),
+        commit: details.commit.clone(),
+        position: details.position,
+        link: details.link.clone(),
+        baseline: arguments.baseline.clone(),
+        fail_fast: arguments.fail_fast,
+        repeat: arguments.repeat,
+        supersede: arguments.supersede,
+        only_disabled: arguments.only_disabled,
+        ..RunRequest::default()
     };
-    Ok(Prepared {
-        request,
-        bundle: arguments.suite_dir.as_ref().map(pack).transpose()?,
-        junit,
-        json: arguments.json,
-    })
+    request.check()?;
+    let (bundle, runtime) = (arguments.suite_dir.as_ref().map(pack).transpose()?, details.pack_runtime()?);
+    Ok((Prepared { request, bundle, runtime }, reports))
 }
 
 pub async fn execute(arguments: Arguments) -> Result<Exit, Failure> {
-    let prepared = prepare(&arguments).map_err(Failure::usage)?;
+    let (prepared, reports) = prepare(&arguments).map_err(Failure::usage)?;
     let interrupted = farm::on_signal()?;
     if !arguments.local {
-        let run = conduct(&arguments.address.client()?, prepared, &interrupted, true).await?;
-        return Ok(run.conclusion.into());
+        let client = arguments.address.client()?;
+        let run = submit(&client, prepared, &arguments.details, &interrupted).await?;
+        if arguments.detach {
+            return Ok(reports.detach(&run)?);
+        }
+        eprintln!("{}: {}", run.title(), run.url);
+        return Ok(reports.follow(&client, run, &interrupted).await?.conclusion.into());
     }
     let farm = LocalFarm::start(&arguments.data, &arguments.agent, None).await?;
     let run = async {
         let client = Client::new(farm.server.address(&farm.name, Role::Runner).await?)?;
-        conduct(&client, prepared, &interrupted, false).await
+        let run = submit(&client, prepared, &arguments.details, &interrupted).await?;
+        eprintln!("{}", run.title());
+        reports.follow(&client, run, &interrupted).await
     };
     let run = run.await;
     farm.stop().await;
@@ -147,59 +176,19 @@ pub async fn execute(arguments: Arguments) -> Result<Exit, Failure> {
     Ok(run.conclusion.into())
 }
 
-/// Submits the run, waits for it and reports it. `has_page` says whether its URL will outlast it.
-async fn conduct(
+async fn submit(
     client: &Client,
     prepared: Prepared,
+    details: &Details,
     interrupted: &CancellationToken,
-    has_page: bool,
 ) -> Result<Run> {
-    let Prepared { mut request, bundle, junit, json } = prepared;
-    if let Some((folder, bundle)) = &bundle {
-        request.bundle = Some(
-            interrupted.run_until_cancelled(client.upload(folder, bundle)).await.context("interrupted")??,
-        );
-    }
-    // With a key, another coordinator can be asked if this one's answer is lost.
-    let key = format!("{:032x}", rand::random::<u128>());
-    let submitted: Run = client
-        .json(client.request(Method::POST, "runs").header("Idempotency-Key", key).json(&request))
-        .await?;
-    let id = submitted.id;
-    eprintln!(
-        "{}{}",
-        report::title(&submitted),
-        if has_page { format!(": {}", submitted.url) } else { String::new() }
-    );
-
-    let mut progress = Progress::new();
-    let followed = interrupted.run_until_cancelled(client.follow(id, |run| progress.show(run))).await;
-    drop(progress);
-    let run = match followed {
-        Some(run) => run?,
-        None => client.json(client.request(Method::POST, &format!("runs/{id}/cancel"))).await?,
-    };
-
-    let reported = tell(client, &run, junit, json).await;
-    if let Some(reason) = &run.reason {
-        eprintln!("error: {}", text::printable(reason));
-    }
-    // A failed run outranks a report that could not be delivered.
-    match reported {
-        Err(error) if run.conclusion == Some(Conclusion::Failed) => drop(Failure::from(error).print()),
-        reported => reported?,
-    }
-    Ok(run)
-}
-
-async fn tell(client: &Client, run: &Run, junit: Option<File>, json: bool) -> Result<()> {
-    if let Some(mut file) = junit {
-        let mut xml = client.send(client.transfer(Method::GET, &format!("runs/{}/junit", run.id))).await?;
-        while let Some(chunk) = xml.chunk().await? {
-            file.write_all(&chunk).context("can't write the JUnit file")?;
+    let Prepared { mut request, bundle, runtime } = prepared;
+    let upload = async {
+        if let Some((folder, bundle)) = &bundle {
+            request.bundle = Some(client.upload(folder, bundle).await?);
         }
-    }
-    let printed =
-        if json { report::print_json(client, run).await } else { report::print_text(client, run).await };
-    printed.or_else(|error| if exit::is_unread(&error) { Ok(()) } else { Err(error) })
+        details.upload_runtime(client, runtime).await
+    };
+    request.runtime = interrupted.run_until_cancelled(upload).await.context("interrupted")??;
+    watch::start(client, client.request(Method::POST, "runs").json(&request)).await
 }

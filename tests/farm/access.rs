@@ -25,11 +25,25 @@ fn every_route_takes_the_role_that_it_should() {
         "/runs",
         "/fleet/{uuid}",
         "/audit",
+        "/sweeps",
+        "/expectations",
+        "/nights/{id}",
         "/api/v1/openapi.json",
     ]
     .map(|page| (Method::GET, page.into()))
     .into();
-    routes.extend(["/runs/{id}/cancel", "/fleet/{uuid}"].map(|page| (Method::POST, page.into())));
+    routes.extend(
+        [
+            "/runs/{id}/cancel",
+            "/runs/{id}/rerun",
+            "/fleet/{uuid}",
+            "/sweeps",
+            "/sweeps/{name}",
+            "/expectations",
+            "/expectations/{name}",
+        ]
+        .map(|page| (Method::POST, page.into())),
+    );
     for (path, item) in farm.get("/api/v1/openapi.json").json::<Value>()["paths"].as_object().unwrap() {
         routes.extend(
             item.as_object()
@@ -41,9 +55,10 @@ fn every_route_takes_the_role_that_it_should() {
     assert!(routes.len() > 25);
     let tokens = ["agent", "viewer", "runner", "admin"].map(|role| farm.new_token(role));
     for (method, route) in routes {
-        let is_for_admins = route.contains("tokens")
-            || route.contains("audit")
-            || (method != Method::GET && ["devices", "fleet", "suites"].iter().any(|it| route.contains(it)));
+        let is_for_admins =
+            ["tokens", "audit", "destinations", "notifications"].iter().any(|it| route.contains(it))
+                || (method != Method::GET
+                    && ["devices", "fleet", "suites", "projects"].iter().any(|it| route.contains(it)));
         let least = if is_for_admins { 3 } else { 1 + usize::from(method != Method::GET) };
         let path = route
             .split('/')
@@ -52,6 +67,10 @@ fn every_route_takes_the_role_that_it_should() {
             .join("/");
         let body = if route.contains("tokens") {
             json!({"name": "a", "role": "admin"})
+        } else if route.contains("projects") {
+            json!({"name": "a", "share": 1})
+        } else if route.contains("destinations") {
+            json!({"name": "a", "service": "slack"})
         } else if route.contains("devices") {
             json!({"action": "drain"})
         } else {

@@ -53,6 +53,10 @@ impl Browser {
         eventually("a click", || block_on(async { self.client.find(locator).await?.click().await }).ok());
     }
 
+    fn write(&self, selector: &str, words: &str) {
+        block_on(async { self.client.find(Locator::Css(selector)).await?.send_keys(words).await }).unwrap();
+    }
+
     fn count(&self, selector: &str) -> usize {
         block_on(self.client.find_all(Locator::Css(selector))).unwrap().len()
     }
@@ -114,19 +118,13 @@ fn a_run_is_watched_from_sign_in_to_its_log() {
 
     browser.click(Locator::XPath("//button[.='Sign out']"));
     browser.sees("Sign in");
-    block_on(async {
-        browser.client.find(Locator::Id("token")).await?.send_keys(&format!("{}\n", farm.token)).await
-    })
-    .unwrap();
+    browser.write("#token", &format!("{}\n", farm.token));
     browser.sees("scripts #2");
 
     browser.click(Locator::LinkText("Fleet"));
     browser.click(Locator::Css("tbody a.name"));
     browser.sees("never been out of service");
-    block_on(async {
-        browser.client.find(Locator::Css("[name=reason]")).await?.send_keys(&format!("{MARKUP}\n")).await
-    })
-    .unwrap();
+    browser.write("[name=reason]", &format!("{MARKUP}\n"));
     browser.click(Locator::XPath("//button[.='Quarantine']"));
     browser.sees(MARKUP);
     assert_eq!(
@@ -137,4 +135,34 @@ fn a_run_is_watched_from_sign_in_to_its_log() {
     browser.sees("restored");
     browser.open(&format!("{}/audit", farm.url));
     browser.sees("device.quarantine");
+}
+
+#[test]
+fn a_sweep_is_added_and_run_and_its_failure_marked_as_expected() {
+    let (farm, browser) = (Farm::simulating(1), Browser::start());
+    browser.open(&format!("{}/login?token={}&next=/sweeps", farm.url, farm.token));
+    browser.click(Locator::Css("summary"));
+    browser.write("textarea", "on.gpu = 'sim'");
+    browser.click(Locator::XPath("//button[.='Save']"));
+    browser.sees("not a device key");
+    browser.write(
+        "textarea",
+        &format!("{}backend = 'sim'\nfilter = ['*Aborts', '*Spoils*']", "\u{e003}".repeat(11)),
+    );
+    browser.click(Locator::XPath("//button[.='Save']"));
+    browser.click(Locator::XPath("//button[.='Pause']"));
+    browser.sees("paused");
+    let mut sweep = farm.get("/api/v1/sweeps").json::<serde_json::Value>()["items"][0].take();
+    sweep["suites"] = json!(["hip-drills"]);
+    assert_eq!(send(farm.request(reqwest::Method::POST, "/api/v1/sweeps").json(&sweep)).status, 200);
+
+    browser.click(Locator::XPath("//button[.='Run now']"));
+    browser.click(Locator::LinkText("Drill_5_Aborts"));
+    browser.click(Locator::LinkText("Mark as expected"));
+    browser.sees("Nothing is expected");
+    browser.write("[name=reason]", "it always does\n");
+    browser.sees("hip-drills: Drill_5_Aborts");
+    browser.open(&format!("{}/runs/1", farm.url));
+    browser.click(Locator::XPath("//button[.='Rerun failures']"));
+    browser.sees("expected failure");
 }

@@ -24,6 +24,7 @@ use hipfarm_proto::wire::Checkout;
 use hipfarm_proto::wire::case::Launch as How;
 
 pub use self::ctest::TEST_FILE;
+pub use self::hip_tests::to_expectations;
 pub use self::recognise::recognise;
 pub use self::suite::{Program, Suite, find_executables, spawn};
 pub use self::transcript::Transcript;

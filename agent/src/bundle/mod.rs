@@ -8,5 +8,5 @@ mod relocate;
 
 pub use cache::Cache;
 pub use checkout::remove_folder;
-pub use pack::{pack, read_config};
+pub use pack::{pack, pack_runtime, read_config};
 pub use relocate::{library_folders, replace_folder};

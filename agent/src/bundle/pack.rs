@@ -48,7 +48,17 @@ fn ignored(config: &Config) -> Result<GlobSet> {
 
 /// Makes the folder's manifest, without the paths in `leave_out`: the farm's own state and reports.
 pub fn pack(folder: &Path, leave_out: &[PathBuf]) -> Result<Bundle> {
-    let (text, config) = read_config(folder)?;
+    pack_as(folder, read_config(folder)?, leave_out)
+}
+
+/// A runtime travels as a suite does, under settings that are never run.
+pub fn pack_runtime(folder: &Path) -> Result<Bundle> {
+    const SETTINGS: &str = "name = 'runtime'\nkind = 'command'\ncase = [{ name = 'none', run = ['false'] }]";
+    crate::runtime::library_folders(folder)?;
+    pack_as(folder, (SETTINGS.into(), Config::parse(SETTINGS)?), &[])
+}
+
+fn pack_as(folder: &Path, (text, config): (String, Config), leave_out: &[PathBuf]) -> Result<Bundle> {
     let root = folder.canonicalize()?;
     let mut bundle = Bundle { config: text, origin: root.to_string_lossy().into(), ..Bundle::default() };
     if let Some(installed) = config.path {

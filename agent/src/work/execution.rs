@@ -108,7 +108,7 @@ impl<'a> Execution<'a> {
         let shares_worker = !case.is_built_in() || (!apart && case.isolation() == Isolation::Shared);
         let mut hired = match shares_worker.then(|| host.pool.warm(run.id, devices)).flatten() {
             Some(warm) => Ok(warm),
-            None => host.pool.spawn(&host.devices, run.id, devices, case.is_built_in()).await,
+            None => host.pool.spawn(&host.devices, Some(run), devices, case.is_built_in()).await,
         };
         if let Ok(hired) = &mut hired {
             let job = Execute {
@@ -117,6 +117,11 @@ impl<'a> Execution<'a> {
                 cases: tasks.iter().map(|task| task.case.clone()).collect(),
                 device: Some(host.devices.all[devices[0]].clone()),
                 artifacts: hired.artifacts.to_string_lossy().into(),
+                loader_logs: hired
+                    .loader_logs
+                    .as_ref()
+                    .map(|logs| logs.to_string_lossy().into())
+                    .unwrap_or_default(),
             };
             hired.worker().send(Request::Execute(job)).await;
         }
@@ -349,6 +354,7 @@ impl<'a> Execution<'a> {
             );
             attempt.voided = "it shared its device, and ended once that was being cleared".into();
         }
+        task.hold_to_run(&mut attempt, &self.place.host.devices.all[self.place.devices[0]]);
         (attempt.own_process, attempt.predecessors, attempt.neighbours) =
             (self.is_lone, before.len() as u32, neighbours.count);
         self.place.host.health[self.place.devices[0]].remember(&task.case.name, attempt.outcome());

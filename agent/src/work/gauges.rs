@@ -23,7 +23,7 @@ impl Host {
         if self.devices.all.iter().all(|device| device.backend() == Backend::Sim) {
             return None;
         }
-        let (start, mut worker) = (Instant::now(), Worker::spawn(&self.place, &[]).ok()?);
+        let (start, mut worker) = (Instant::now(), Worker::spawn(&self.place, &[], None).ok()?);
         let answer =
             worker.ask(Request::Gauge(Gauge { devices: self.devices.all.clone() }), READING_TIME).await;
         tokio::spawn(worker.end());

@@ -84,7 +84,7 @@ impl Host {
     async fn run_canary(&self, device: usize) -> Found {
         let (cases, frozen) = (hipfarm_cases::catalogue(CANARY_SUITE), self.pulse.frozen());
         let limit = cases[0].timeout();
-        let Ok(mut hired) = self.pool.spawn(&self.devices, 0, &[device], true).await else {
+        let Ok(mut hired) = self.pool.spawn(&self.devices, None, &[device], true).await else {
             return Found::Nothing;
         };
         let job = Execute {

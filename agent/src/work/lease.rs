@@ -53,7 +53,16 @@ pub async fn serve(host: Arc<Host>, device: usize, granted: Granted, queuing: on
         tasks.push(task);
     }
     let reporter = Reporter::new(&host.uplink, id, &tasks, probe != Probe::None);
-    let work = Work { host: &host, device, run: &run, lease: id, is_suspect: lease.suspect, probe, reporter };
+    let work = Work {
+        host: &host,
+        device,
+        run: &run,
+        lease: id,
+        is_suspect: lease.suspect,
+        probe,
+        repeats: if probe == Probe::None { lease.repeats as usize } else { PROBE_REPEATS },
+        reporter,
+    };
 
     tokio::select! {
         () = work.carry_out(&tasks, doubts, queuing) => {}
@@ -83,14 +92,17 @@ struct Work<'a> {
     /// A host went down with its cases.
     is_suspect: bool,
     probe: Probe,
+    repeats: usize,
     reporter: Reporter<'a>,
 }
 
 impl<'a> Work<'a> {
     async fn carry_out(&self, tasks: &[Arc<Task>], doubts: Vec<Ended>, queuing: oneshot::Sender<()>) {
         let prepared = self.run.prepare(self.host, self.device).await.map_err(|error| {
-            let (why, kind) =
-                (format!("can't fetch the suite: {error:#}"), error.downcast_ref().map(std::io::Error::kind));
+            let (why, kind) = (
+                format!("can't get the suite or its runtime ready: {error:#}"),
+                error.downcast_ref().map(std::io::Error::kind),
+            );
             if matches!(kind, Some(StorageFull | QuotaExceeded | ReadOnlyFilesystem)) {
                 *self.host.out_of_room.lock().unwrap() = Some((Instant::now(), why.clone()));
             }
@@ -158,7 +170,13 @@ impl<'a> Work<'a> {
 
     /// The attempt for a case that must not start.
     fn excuse(&self, case: &Case, prepared: &Result<(), String>) -> Option<Attempt> {
-        if let Some(reason) = case.skip_reason(&self.host.devices.all[self.device]) {
+        if let Some(reason) = case
+            .skip_reason(
+                &self.run.sees(&self.host.devices.all[self.device]),
+                self.run.only_disabled && !case.is_fixture(),
+            )
+            .filter(|_| prepared.is_ok())
+        {
             return Some(Attempt::new(Outcome::Skipped, reason));
         }
         let broken =
@@ -215,7 +233,7 @@ impl<'a> Work<'a> {
         }
         self.announce().await;
         let place = Place { host: self.host, devices: &pass.devices, pass: Some(&pass) };
-        if self.probe != Probe::None {
+        if self.repeats > 1 && !tasks[0].case.is_fixture() {
             self.repeat(place, &tasks).await;
             return self.leave(pass, None).await;
         }
@@ -250,15 +268,18 @@ impl<'a> Work<'a> {
         }
     }
 
+    /// A probe goes on only while its case ends as expected.
     async fn repeat(&self, place: Place<'_>, case: &[Arc<Task>]) {
-        for nth in 1..=PROBE_REPEATS {
+        for nth in 1..=self.repeats {
             let mut execution = Execution::start(place, case, true).await;
             while let Some(Ended { task, attempt, .. }) = execution.next().await {
                 let is_expected = match self.probe {
                     Probe::ExpectingFailures => attempt.outcome().is_failure(),
-                    Probe::ExpectingPasses | Probe::None => attempt.outcome() == Outcome::Passed,
+                    Probe::ExpectingPasses => attempt.outcome() == Outcome::Passed,
+                    Probe::None if self.run.only_disabled => attempt.outcome() == Outcome::Passed,
+                    Probe::None => !matches!(attempt.outcome(), Outcome::Skipped | Outcome::NotRun),
                 };
-                let settles = !is_expected || nth == PROBE_REPEATS;
+                let settles = !is_expected || nth == self.repeats;
                 self.reporter.attempt(&task, attempt, settles).await;
                 if settles {
                     return;
@@ -340,7 +361,8 @@ impl<'a> Work<'a> {
         pass.admitted().await;
         drop(waiting);
         self.reporter.begin().await;
-        let mut hired = self.host.pool.spawn(&self.host.devices, self.run.id, &pass.devices, false).await?;
+        let mut hired =
+            self.host.pool.spawn(&self.host.devices, Some(self.run), &pass.devices, false).await?;
         hired.worker().send(Request::List(self.run.checkout(self.device).unwrap_or_default())).await;
         let listed = match hired.worker().event().await {
             Some(Event::Listed(listed)) => listed,

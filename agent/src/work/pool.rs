@@ -9,7 +9,7 @@ use anyhow::Result;
 use tokio::sync::{OwnedRwLockReadGuard, RwLock};
 use tokio_util::task::TaskTracker;
 
-use super::run::Task;
+use super::run::{Run, Task};
 use crate::bundle;
 use crate::devices::Devices;
 use crate::processes::{KILL_TIME, Survivor};
@@ -48,6 +48,7 @@ pub struct Hired {
     run: i64,
     devices: Vec<usize>,
     pub artifacts: PathBuf,
+    pub loader_logs: Option<PathBuf>,
     /// The cases that have run in its process.
     pub history: Vec<Arc<Task>>,
     context: Option<OwnedRwLockReadGuard<()>>,
@@ -72,13 +73,13 @@ impl Drop for Hired {
             (self.worker.take(), self.context.take(), std::mem::take(&mut self.artifacts));
         // A supervisor that is cut short has a program on the device until it has ended.
         let context = context.or_else(|| self.contexts.clone().try_read_owned().ok());
-        let (survivors, device) = (self.survivors.clone(), self.devices[0]);
+        let (survivors, device, logs) = (self.survivors.clone(), self.devices[0], self.loader_logs.take());
         self.ending.spawn(async move {
             if let Some(worker) = worker {
                 survivors.end(worker, device).await;
             }
             drop(context);
-            bundle::remove_folder(&artifacts);
+            logs.iter().chain([&artifacts]).for_each(|folder| bundle::remove_folder(folder));
         });
     }
 }
@@ -107,7 +108,7 @@ impl Pool {
     pub async fn spawn(
         &self,
         all: &Devices,
-        run: i64,
+        run: Option<&Run>,
         devices: &[usize],
         holds_context: bool,
     ) -> Result<Hired> {
@@ -118,10 +119,13 @@ impl Pool {
         let artifacts =
             self.place.scratch.join(format!("artifacts-{}", self.spawned.fetch_add(1, Ordering::Relaxed)));
         self.place.make_folder(&artifacts)?;
-        let worker = Some(Worker::spawn(&self.place, &all.narrow_to(devices))?);
+        let loader_logs = run.and_then(Run::runtime).map(|_| artifacts.with_extension("loaded"));
+        loader_logs.iter().try_for_each(|logs| self.place.make_folder(logs))?;
+        let worker = Some(Worker::spawn(&self.place, &all.narrow_to(devices), run.and_then(Run::overlay))?);
         Ok(Hired {
             worker,
-            run,
+            run: run.map_or(0, |run| run.id),
+            loader_logs,
             devices: devices.into(),
             artifacts,
             history: Vec::new(),

@@ -68,6 +68,7 @@ pub fn run_here(suite: &str, names: &[String], simulated: bool, kernel_cache: &P
 pub struct Runner {
     kernel_cache: String,
     gpu: Option<Gpu>,
+    libraries: Vec<String>,
 }
 
 fn open(device: &Device, kernel_cache: &str) -> Result<Gpu> {
@@ -88,7 +89,7 @@ fn open(device: &Device, kernel_cache: &str) -> Result<Gpu> {
 
 impl Runner {
     pub fn new(kernel_cache: String) -> Runner {
-        Runner { kernel_cache, gpu: None }
+        Runner { kernel_cache, gpu: None, libraries: Vec::new() }
     }
 
     pub fn execute(&mut self, link: &Link, job: &Execute) -> Result<Done> {
@@ -106,6 +107,11 @@ impl Runner {
                 expectation: built_in.expected_crash(gpu).unwrap_or_default().into(),
             }));
             let mut attempt = built_in.run(gpu);
+            // Looking takes longer than a small case, so it is done once for each batch.
+            if index == 0 && gpu.platform() != Platform::Simulated {
+                self.libraries = crate::runtime::loaded_here();
+            }
+            attempt.libraries.clone_from(&self.libraries);
             std::io::stdout().flush()?;
             output::take(&own_output).give_to(&mut attempt);
             let failed = attempt.outcome().is_failure();

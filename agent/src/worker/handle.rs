@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::os::fd::OwnedFd;
+use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
@@ -18,7 +19,7 @@ use tokio::net::UnixStream;
 use tokio::process::{Child, Command};
 use tokio_util::codec::{Framed, LengthDelimitedCodec};
 
-use crate::Account;
+use crate::account::{self, Account};
 use crate::processes::{self, KILL_TIME, Survivor};
 use crate::workplace::Workplace;
 
@@ -46,32 +47,49 @@ impl Remains {
     }
 }
 
+/// What a run asks of its workers' environment. It is the user's, so it must never reach one of root's processes.
+pub struct Overlay {
+    pub environment: Vec<(OsString, OsString)>,
+    /// Its own, since what it compiles with may be anything.
+    pub kernel_cache: PathBuf,
+}
+
 impl Worker {
     /// `masks` choose its devices.
-    pub fn spawn(place: &Workplace, masks: &[(OsString, OsString)]) -> Result<Worker> {
-        Worker::spawn_as(place.account.as_ref(), place, masks)
+    pub fn spawn(
+        place: &Workplace,
+        masks: &[(OsString, OsString)],
+        overlay: Option<&Overlay>,
+    ) -> Result<Worker> {
+        Worker::spawn_as(place.account.as_ref(), place, masks, overlay)
     }
 
     pub fn spawn_as(
         account: Option<&Account>,
         place: &Workplace,
         masks: &[(OsString, OsString)],
+        overlay: Option<&Overlay>,
     ) -> Result<Worker> {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
-        let output = super::output::create()?;
+        let (output, ids) =
+            (super::output::create()?, Vec::from_iter(account.into_iter().flat_map(Account::ids)));
         // The running image, so that an upgrade on disk can't give the agent workers of another version.
-        let child = Command::new("/proc/self/exe")
-            .arg0("hipfarm")
-            .arg("worker")
-            .arg(&place.kernel_cache)
-            .args(account.into_iter().flat_map(Account::ids).map(|id| id.to_string()))
-            .env_clear()
-            .envs(place.environment.iter().chain(masks).map(|(name, value)| (name, value)))
-            .stdin(OwnedFd::from(theirs))
-            .stdout(output.try_clone()?)
-            .stderr(output.try_clone()?)
-            .spawn()
-            .context("can't start a worker")?;
+        let mut command = Command::new("/proc/self/exe");
+        command.arg0("hipfarm").arg("worker").arg(overlay.map_or(&place.kernel_cache, |it| &it.kernel_cache));
+        match overlay {
+            Some(_) if account.is_some() => {
+                let groups = Vec::from_iter(ids[2..].iter().copied().map(Into::into));
+                // SAFETY: it makes four system calls, and allocates nothing.
+                unsafe { command.pre_exec(move || Ok(account::become_user(ids[0], ids[1], &groups)?)) }
+            }
+            _ => command.args(ids.iter().map(u32::to_string)),
+        };
+        let environment =
+            place.environment.iter().chain(overlay.into_iter().flat_map(|it| &it.environment)).chain(masks);
+        command.env_clear().envs(environment.map(|(name, value)| (name, value)));
+        command.stdin(OwnedFd::from(theirs)).stdout(output.try_clone()?).stderr(output.try_clone()?);
+        let child = command.spawn().context("can't start a worker")?;
+        drop(command);
         ours.set_nonblocking(true)?;
         let socket = LengthDelimitedCodec::builder()
             .max_frame_length(limits::CASE_LIST)

@@ -20,7 +20,7 @@ use prost::Message;
 use tokio::sync::mpsc;
 
 pub use self::built_in::{describe, run_here};
-pub use self::handle::{Remains, Worker};
+pub use self::handle::{Overlay, Remains, Worker};
 use crate::{account, adapters, processes, telemetry};
 
 /// The worker's end of its socket.
@@ -71,7 +71,8 @@ pub fn main(mut arguments: impl Iterator<Item = std::ffi::OsString>) -> Result<(
     let kernel_cache = std::fs::File::open(arguments.next().context("only an agent starts a worker")?)?;
     let ids = arguments.map(|id| id.to_string_lossy().parse()).collect::<Result<Vec<u32>, _>>()?;
     if let [user, group, groups @ ..] = &ids[..] {
-        account::become_user(*user, *group, groups).context("can't become the cases' user")?;
+        account::become_user(*user, *group, &Vec::from_iter(groups.iter().copied().map(Into::into)))
+            .context("can't become the cases' user")?;
     }
     let mut link = Link::open()?;
     // Its own session keeps a terminal's Ctrl-C from looking like a crash of the case.

@@ -17,7 +17,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::Link;
 use crate::adapters::{self, Launch, Reader, Suite, Transcript};
-use crate::processes;
+use crate::{processes, runtime};
 
 /// Between SIGTERM, at which a framework says where it was, and SIGKILL.
 const TERM_TIME: Duration = Duration::from_secs(1);
@@ -41,6 +41,8 @@ impl Supervisor {
         let Launch { mut program, mut reader, cases } = adapters::launch(suite, &job.cases)?;
         let reproduce = suite.shell_command(&program);
         program.environment.push(("HIPFARM_ARTIFACTS".into(), Some(job.artifacts.clone())));
+        let logs = Some(&job.loader_logs).filter(|logs| !logs.is_empty());
+        program.environment.extend(logs.into_iter().flat_map(|logs| runtime::logging_to(logs)));
         let mut transcript = Transcript::new(&job.cases[..cases], reader.splits_output());
 
         let (sender, output) = pipe::pipe()?;
@@ -83,7 +85,9 @@ impl Supervisor {
             }
             unshareable = true;
         }
+        let libraries = logs.map(|logs| runtime::take_logged(logs)).unwrap_or_default();
         for (index, mut attempt) in attempts {
+            attempt.libraries.clone_from(&libraries);
             let unproven = failed && !attempt.outcome().is_failure();
             if attempt.outcome().is_failure() {
                 attempt.reproduce = match reproduce.len() <= limits::MESSAGE {

@@ -6,7 +6,8 @@ mod trial;
 
 use std::collections::HashSet;
 
-use hipfarm_proto::api::{DeviceAction, DeviceEvent, DeviceOrder, FleetDevice, Page};
+use hipfarm_proto::api::{DeviceAction, DeviceEvent, DeviceOrder, Event, FleetDevice, Page};
+use hipfarm_proto::settings::Topic;
 use hipfarm_proto::wire::{Finding, Health};
 use hipfarm_proto::{Digest, limits, require, text};
 use sqlx::PgConnection;
@@ -58,6 +59,13 @@ async fn change(
     tracing::warn!("{action} {}, by {actor}: {}", device.uuid, reason.unwrap_or("no reason was given"));
     store::health::set(db, device.id, to, reason.filter(|_| to != Standing::InService)).await?;
     store::health::add_event(db, device.id, NewEvent { action: Some(action), actor, reason, voided }).await?;
+    if action == DeviceAction::Quarantine {
+        let event = Event::Quarantine {
+            device: device.uuid.clone(),
+            reason: reason.map_or(format!("by {actor}"), Into::into),
+        };
+        store::outbox::add(db, event, &[Topic::Quarantine], None).await?;
+    }
     store::audit::record(db, actor, &format!("device.{action}"), &device.uuid).await
 }
 

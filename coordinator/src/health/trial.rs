@@ -8,7 +8,7 @@ use hipfarm_proto::{Conclusion, Isolation, RunId};
 use sqlx::PgConnection;
 
 use crate::store::health::Standing;
-use crate::store::runs::NewRun;
+use crate::store::runs::{Context, NewRun};
 use crate::store::trials::Trial;
 use crate::{Coordinator, FARM, Result, store};
 
@@ -49,11 +49,13 @@ impl Coordinator {
         let mut cases: Vec<_> =
             trial.positions.iter().map(|&at| all[at as usize % all.len()].clone()).collect();
         cases.iter_mut().for_each(|case| case.isolate(Isolation::Fresh));
-        let RunRequest { suite, bundle, on, build, .. } = source.request.0.clone();
+        let RunRequest { suite, bundle, on, build, env, project, .. } = source.request.0.clone();
         let request = RunRequest {
             suite,
             bundle,
             build,
+            env,
+            project,
             on: on.narrowed("device", &trial.uuid),
             ..RunRequest::default()
         };
@@ -65,6 +67,7 @@ impl Coordinator {
             key: None,
             submitted_by: "a trial of a quarantined device",
             time: TRIAL_TIME,
+            context: Context { build: source.build.clone().map(|build| build.0), ..Context::default() },
         };
         let mut run = store::runs::insert(db, new).await?.expect("a run without a key has no twin");
         store::trials::start(db, trial.device_id, run.id).await?;

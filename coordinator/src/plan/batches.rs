@@ -10,7 +10,7 @@ use super::lesson::{Apart, Lesson, Occasion};
 
 const MS: u64 = 1_000_000;
 /// Guesses for a case that has never run.
-const UNKNOWN_FRESH_NS: u64 = 250 * MS;
+pub const UNKNOWN_FRESH_NS: u64 = 250 * MS;
 const UNKNOWN_SHARED_NS: u64 = 10 * MS;
 /// What the farm itself spends on a case.
 const OVERHEAD_NS: u64 = MS / 50;
@@ -32,6 +32,8 @@ pub struct Batch {
     pub terms: Terms,
     /// Of its longest process.
     longest_ns: u64,
+    /// Of all its cases, counting the lanes that they keep empty.
+    work_ns: u64,
 }
 
 /// What the cases of a batch have in common.
@@ -41,18 +43,30 @@ pub struct Terms {
     pub peers: u32,
     pub known_failure: bool,
     pub chained: bool,
+    /// The cases are new or have failed lately, so they are likeliest to bring news.
+    pub is_urgent: bool,
 }
 
 impl Batch {
     /// The work of listing a suite.
     pub fn listing() -> Batch {
-        let terms = Terms { isolation: Isolation::Shared, peers: 0, known_failure: false, chained: false };
-        Batch { cases: Vec::new(), terms, longest_ns: 0 }
+        let terms = Terms {
+            isolation: Isolation::Shared,
+            peers: 0,
+            known_failure: false,
+            chained: false,
+            is_urgent: false,
+        };
+        Batch { cases: Vec::new(), terms, longest_ns: 0, work_ns: 0 }
     }
 
     /// The batch for the target whose first case has this position.
     pub fn at(&self, first_position: u32) -> (Vec<i32>, Handling) {
-        (self.cases.iter().map(|case| (first_position + case) as i32).collect(), self.terms.into())
+        let case_ms = self.work_ns as f32 / MS as f32 / self.cases.len().max(1) as f32;
+        (
+            self.cases.iter().map(|case| (first_position + case) as i32).collect(),
+            Handling { case_ms, ..self.terms.into() },
+        )
     }
 }
 
@@ -90,17 +104,25 @@ fn terms_for(index: usize, case: &Case, lesson: &Lesson, occasion: Occasion, rot
         // It is likely to fail again, and starting it alone saves confirming that.
         isolation = isolation.max(Isolation::Exclusive);
     }
-    Terms { isolation, peers: case.peers, known_failure, chained: false }
+    Terms {
+        isolation,
+        peers: case.peers,
+        known_failure,
+        chained: false,
+        is_urgent: lesson.has_failed_lately(occasion),
+    }
 }
 
 /// `lessons` has an element for each case.
 pub fn cut(cases: &[Case], lessons: &[Lesson], occasion: Occasion, capacity: Capacity) -> Vec<Batch> {
     let rotated = rotation(cases, lessons);
     let start_up_ns = lessons.iter().filter_map(|lesson| lesson.fresh_ns).min().unwrap_or(0);
+    let has_history = lessons.iter().any(|lesson| *lesson != Lesson::default());
     let mut chains = BTreeMap::<u32, Batch>::new();
     let mut pools = BTreeMap::<(Terms, &str), Vec<Item>>::new();
     for (index, (case, lesson)) in cases.iter().zip(lessons).enumerate() {
-        let terms = terms_for(index, case, lesson, occasion, rotated.contains(&index));
+        let mut terms = terms_for(index, case, lesson, occasion, rotated.contains(&index));
+        terms.is_urgent |= has_history && *lesson == Lesson::default();
         let shares = terms.isolation == Isolation::Shared;
         let cost_ns = OVERHEAD_NS
             + match shares {
@@ -111,8 +133,10 @@ pub fn cut(cases: &[Case], lessons: &[Lesson], occasion: Occasion, capacity: Cap
                 false => lesson.fresh_ns.or(lesson.shared_ns).unwrap_or(UNKNOWN_FRESH_NS),
             };
         if let Some(chain) = &case.chain {
-            let terms = Terms { chained: true, ..Batch::listing().terms };
-            let batch = chains.entry(chain.id).or_insert(Batch { terms, ..Batch::listing() });
+            let batch = chains.entry(chain.id).or_insert_with(Batch::listing);
+            batch.terms.chained = true;
+            batch.terms.is_urgent |= terms.is_urgent;
+            batch.work_ns += cost_ns;
             batch.cases.push(index as u32);
             batch.longest_ns += cost_ns;
             batch.terms.peers = batch.terms.peers.max(case.peers);
@@ -158,8 +182,13 @@ pub fn cut(cases: &[Case], lessons: &[Lesson], occasion: Occasion, capacity: Cap
             );
         }
     }
-    // Work that needs an empty device goes first, while the devices are empty anyway.
-    batches.sort_by_key(|batch| Reverse((batch.terms.isolation.max(Isolation::Fresh), batch.longest_ns)));
+    for batch in batches.iter_mut().filter(|batch| batch.terms.isolation >= Isolation::Exclusive) {
+        batch.work_ns *= (capacity.lanes / capacity.devices) as u64;
+    }
+    // After the urgent, work that needs an empty device goes first, while the devices are empty anyway.
+    batches.sort_by_key(|it| {
+        Reverse((it.terms.is_urgent, it.terms.isolation.max(Isolation::Fresh), it.longest_ns))
+    });
     batches
 }
 
@@ -181,7 +210,12 @@ fn take_batches(
         };
         let count = 1 + rest.iter().take(most - 1).take_while(fits).count();
         let longest_ns = if terms.isolation == Isolation::Shared { taken_ns } else { first.cost_ns };
-        into.push(Batch { cases: items[..count].iter().map(|item| item.index).collect(), terms, longest_ns });
+        into.push(Batch {
+            cases: items[..count].iter().map(|item| item.index).collect(),
+            terms,
+            longest_ns,
+            work_ns: taken_ns,
+        });
         (items, left_ns) = (&items[count..], left_ns - taken_ns);
     }
 }
@@ -241,7 +275,7 @@ mod tests {
             |(group, isolation, fresh_ns, shared_ns, proven_fresh, apart)| {
                 let apart =
                     [Apart::First, Apart::Fresh, Apart::Exclusive].get(apart).map(|apart| (*apart, 9));
-                let lesson = Lesson { fresh_ns, shared_ns, proven_fresh, apart, failed_alone: None };
+                let lesson = Lesson { fresh_ns, shared_ns, proven_fresh, apart, ..Lesson::default() };
                 (case(group, Isolation::try_from(isolation).unwrap()), lesson)
             },
         )

@@ -11,6 +11,8 @@ use super::batches::Terms;
 pub struct Handling {
     pub isolation: Isolation,
     pub known_failure: bool,
+    /// How much of a lane's time each case is expected to take.
+    pub case_ms: f32,
     /// The cases depend on each other, so after a loss all of them run again.
     pub chained: bool,
     /// The agents that went down while they had these cases.

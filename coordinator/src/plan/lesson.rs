@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 const RUNS_APART: i64 = 30;
 /// A duration is rewritten only when it is off by a quarter and by this much.
 const NOTICEABLE_NS: u64 = 2_000_000;
+/// For this many runs after a failure, a case goes first.
+const RUNS_URGENT: i64 = 10;
 
 /// Times are counted in plans of the case's suite.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,6 +25,8 @@ pub struct Lesson {
     pub apart: Option<(Apart, i64)>,
     /// The short digest of the bundle with which it failed alone, if it failed last time.
     pub failed_alone: Option<i64>,
+    /// When it last failed by its own fault.
+    pub failed_at: Option<i64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -81,6 +85,9 @@ impl Lesson {
                 (false, _) => update(&mut self.shared_ns, seen.duration_ns),
             }
         }
+        if verdict.fails_run(false) {
+            self.failed_at = Some(occasion.plan);
+        }
         if occasion.bundle.is_none() || verdict == Verdict::NotRun {
             return;
         }
@@ -115,6 +122,10 @@ impl Lesson {
         };
         let until = occasion.plan + RUNS_APART + index as i64 % RUNS_APART;
         self.apart = Some((self.needs(occasion).map_or(needed, |known| known.max(needed)), until));
+    }
+
+    pub fn has_failed_lately(&self, occasion: Occasion) -> bool {
+        self.failed_at.is_some_and(|plan| occasion.plan - plan <= RUNS_URGENT)
     }
 
     /// What the case has been seen to need lately.

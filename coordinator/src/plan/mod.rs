@@ -1,16 +1,18 @@
 //! Freezes a run's cases and queues their batches.
 
 pub mod batches;
+mod choice;
 pub mod handling;
 #[cfg(test)]
 mod histories;
 pub mod lesson;
 pub mod loss;
+pub mod turns;
 
 use std::collections::HashMap;
 use std::time::Duration;
 
-use hipfarm_proto::{Attempt, Case, Outcome, Selection, Selector, limits, text};
+use hipfarm_proto::{Attempt, Case, Outcome, Selector, limits, text};
 use sqlx::PgConnection;
 
 use self::batches::{Batch, Capacity};
@@ -35,7 +37,7 @@ impl Coordinator {
     /// Plans a run that the caller has locked, or seals it if there is nothing to wait for.
     pub(crate) async fn plan(&self, db: &mut PgConnection, mut run: RunRow, listed: Vec<Case>) -> Result<()> {
         let (request, available) = (run.request.0.clone(), listed.len());
-        let cases = Selection::new(&request.filter, &request.exclude, &request.tags)?.apply(listed);
+        let cases = self.choose(db, &run, listed).await?;
         if cases.is_empty() {
             let advice = "see `hipfarm cases` for their names, and change --filter, --exclude or --tag";
             let reason =
@@ -61,14 +63,25 @@ impl Coordinator {
 
         let plan = store::suites::count_plan(db, run.suite_id).await?;
         let (list, ids) = store::case_lists::freeze(db, run.suite_id, &cases).await?;
+        let lanes =
+            targets.values().flatten().filter(|it| it.takes_work).map(|it| it.device.lanes as usize).sum();
         let names = targets.keys().filter(|name| !name.is_empty()).map(|name| name.to_string()).collect();
-        store::runs::set_plan(db, &mut run, list, names, cases.len() * targets.len()).await?;
+        store::runs::set_plan(db, &mut run, list, names, cases.len() * targets.len(), lanes).await?;
         if unmatched && !request.wait_for_device {
             return self.seal(db, &run, Some(fleet.explain_mismatch(&request.on))).await;
         }
 
         let mut known = store::lessons::load(db, &ids, run.is_simulated()).await?;
-        let lessons: Vec<Lesson> = ids.iter().map(|id| known.remove(id).unwrap_or_default()).collect();
+        let mut lessons: Vec<Lesson> = ids.iter().map(|id| known.remove(id).unwrap_or_default()).collect();
+        if let Some(times) = request.repeat {
+            let repeated = |lesson: &Lesson| Lesson {
+                fresh_ns: Some(
+                    lesson.fresh_ns.unwrap_or(batches::UNKNOWN_FRESH_NS).min(1 << 36) * u64::from(times),
+                ),
+                ..Lesson::default()
+            };
+            lessons = lessons.iter().map(repeated).collect();
+        }
         let (mut cuts, patience) = (HashMap::new(), self.patience_for(&cases));
         let (mut queues, mut unrunnable) = (Vec::new(), Vec::new());
         for (index, (name, members)) in targets.iter().enumerate() {

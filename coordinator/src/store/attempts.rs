@@ -55,11 +55,7 @@ impl NewAttempt {
     /// Whether it is a failure that could be its device's fault.
     pub fn is_suspicious(&self) -> bool {
         let trial = self.attempt.trial();
-        trial.outcome.is_failure()
-            && trial.purpose == Purpose::Planned
-            && !trial.voided
-            && !trial.expected
-            && !self.late
+        trial.outcome.is_failure() && trial.purpose == Purpose::Planned && !trial.voided && !trial.expected
     }
 
     /// For an import, or a case that no device can take.
@@ -87,6 +83,8 @@ impl NewAttempt {
 struct Extras {
     notes: Vec<String>,
     artifacts: Vec<Artifact>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    libraries: Vec<String>,
     reproduce: Option<String>,
     company: Option<String>,
     output_dropped: u64,
@@ -103,6 +101,7 @@ fn extras(NewAttempt { attempt, suspects, .. }: &NewAttempt) -> Option<Json<Extr
     let extras = Extras {
         notes: attempt.notes.clone(),
         artifacts: attempt.artifacts.clone(),
+        libraries: attempt.libraries.clone(),
         reproduce: given(&attempt.reproduce).map(Into::into),
         company: given(&attempt.company).map(Into::into),
         output_dropped: attempt.output_dropped,
@@ -268,7 +267,7 @@ pub async fn of_positions(
     .await?;
     let mut attempts = HashMap::<_, Vec<_>>::new();
     for row in rows {
-        let Extras { notes, artifacts, reproduce, company, output_dropped, .. } =
+        let Extras { notes, artifacts, libraries, reproduce, company, output_dropped, .. } =
             row.extras.map(|it| it.0).unwrap_or_default();
         let summary = AttemptSummary {
             outcome: row.outcome,
@@ -285,6 +284,7 @@ pub async fn of_positions(
             expectation: row.expectation,
             late: row.late,
             notes,
+            libraries,
             output_bytes: row.output_bytes.unwrap_or(0) as u64,
             output_dropped,
             artifacts,

@@ -45,3 +45,13 @@ pub async fn of_case(db: &mut PgConnection, case: &CaseRow, before: i64, runs: i
     ));
     Ok(found.bind(case.suite_id).bind(case.id).bind(before).bind(runs).fetch_all(db).await?)
 }
+
+/// The verdict and the variant at each position.
+pub async fn outcomes(db: &mut PgConnection, run: RunId) -> Result<(Vec<Verdict>, Vec<i16>)> {
+    let row = sqlx::query_as("SELECT verdicts, variant_ids FROM verdicts WHERE run_id = $1");
+    let (bytes, variants): (Vec<u8>, _) = row.bind(run.0).fetch_one(db).await?;
+    Ok((
+        bytes.into_iter().map(|byte| Verdict::from_repr(byte).unwrap_or(Verdict::NotRun)).collect(),
+        variants,
+    ))
+}

@@ -1,7 +1,9 @@
 //! Work that is waiting for a device.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
+use hipfarm_proto::api::Runtime;
 use hipfarm_proto::{RunId, Selector};
 use sqlx::PgConnection;
 use sqlx::types::Json;
@@ -13,6 +15,7 @@ use super::runs::queue_has_batches;
 use crate::Result;
 use crate::dispatch::Seat;
 use crate::plan::handling::Handling;
+use crate::plan::turns::Load;
 
 pub struct NewQueue {
     pub selector: Selector,
@@ -102,6 +105,10 @@ pub struct OpenQueue {
     pub peers: i32,
     pub probes: Option<i32>,
     pub is_trial: bool,
+    pub runtime: Option<Json<Runtime>>,
+    pub env: Json<BTreeMap<String, String>>,
+    pub repeats: Option<i32>,
+    pub only_disabled: bool,
     pub suite: String,
     pub bundle: Option<String>,
     /// The built-in cases that an agent must have to take it.
@@ -109,10 +116,18 @@ pub struct OpenQueue {
     pub case_list_id: Option<i64>,
 }
 
+impl OpenQueue {
+    /// Variables and runtimes can bring code into a built-in suite too.
+    pub fn runs_users_code(&self) -> bool {
+        self.bundle.is_some() || self.runtime.is_some() || !self.env.is_empty()
+    }
+}
+
 macro_rules! select_open_queues {
     ($rest:literal) => {
         concat!(
-            "SELECT q.*, s.name AS suite, r.case_list_id, r.is_trial,
+            "SELECT q.*, s.name AS suite, r.case_list_id, r.is_trial, nullif(build -> 'runtime', 'null') AS runtime, request -> 'env' AS env,
+                    (request ->> 'repeat')::int AS repeats, request -> 'only_disabled' = 'true' AS only_disabled,
                     CASE WHEN source = 'bundle' THEN digest END AS bundle,
                     CASE WHEN source = 'built_in' THEN digest END AS catalogue
              FROM queues q JOIN runs r ON r.id = q.run_id JOIN suites s ON s.id = r.suite_id
@@ -123,11 +138,11 @@ macro_rules! select_open_queues {
     };
 }
 
-/// The queues that have batches: probes first, then the oldest run's, and of those the ones that need
+/// The queues that have batches: run by run, and of a run's the probes first, and then the ones that need
 /// most devices.
 pub async fn open(db: &mut PgConnection, only_for: Option<&str>) -> Result<Vec<OpenQueue>> {
     Ok(sqlx::query_as(select_open_queues!(
-        "AND submitted_by = coalesce($1, submitted_by) ORDER BY probes IS NULL, q.run_id, q.peers DESC, q.id"
+        "AND submitted_by = coalesce($1, submitted_by) ORDER BY q.run_id, probes IS NULL, q.peers DESC, q.id"
     ))
     .bind(only_for)
     .fetch_all(db)
@@ -142,6 +157,22 @@ pub async fn stalled(db: &mut PgConnection, run: RunId) -> Result<Vec<OpenQueue>
     Ok(queues.bind(run.0).fetch_all(db).await?)
 }
 
+/// What each run that is going has of the fleet now. `left_ms` is only worked out if it is asked for.
+pub async fn loads(db: &mut PgConnection, with_work_left: bool) -> Result<Vec<Load>> {
+    let loads = sqlx::query_as(
+        "SELECT id AS run, project, priority, lanes, request -> 'on' AS selector,
+                (SELECT count(*) FROM leases WHERE run_id = r.id AND open) AS leases,
+                coalesce((SELECT (content ->> 'share')::int FROM settings WHERE kind = 'project' AND name = project), 1) AS share,
+                CASE WHEN $1 THEN (
+                    SELECT coalesce(sum(part * cardinality(positions) * (handling ->> 'case_ms')::float8), 0) FROM (
+                        SELECT 1 AS part, positions, handling FROM queues q JOIN batches ON queue_id = q.id WHERE run_id = r.id
+                        UNION ALL SELECT 0.5, positions, handling FROM leases WHERE run_id = r.id AND open) work
+                ) ELSE 0 END AS left_ms
+         FROM runs r WHERE sealed_at IS NULL ORDER BY id",
+    );
+    Ok(loads.bind(with_work_left).fetch_all(db).await?)
+}
+
 #[derive(sqlx::FromRow)]
 pub struct Claimed {
     pub id: i64,
@@ -152,7 +183,15 @@ pub struct Claimed {
 
 /// Leases the queue's first batches, one to each seat in turn. A seat whose connection has been
 /// replaced, or whose device is out of service or has gone to another agent, gets none.
-pub async fn claim(db: &mut PgConnection, queue: &OpenQueue, seats: &[&Seat]) -> Result<Vec<Claimed>> {
+pub async fn claim(
+    db: &mut PgConnection,
+    queue: &OpenQueue,
+    seats: &[&Seat],
+    most: usize,
+) -> Result<Vec<Claimed>> {
+    if seats.is_empty() {
+        return Ok(Vec::new());
+    }
     let claimed = sqlx::query_as(
         "WITH run AS (
              SELECT FROM runs WHERE id = $1 AND sealed_at IS NULL FOR SHARE SKIP LOCKED
@@ -165,7 +204,7 @@ pub async fn claim(db: &mut PgConnection, queue: &OpenQueue, seats: &[&Seat]) ->
          ), taken AS (
              DELETE FROM batches WHERE id = ANY(ARRAY(
                  SELECT id FROM batches WHERE queue_id = $2 AND EXISTS (SELECT FROM run)
-                 ORDER BY rank LIMIT (SELECT count(*) FROM seats) FOR UPDATE SKIP LOCKED))
+                 ORDER BY rank LIMIT least($7, (SELECT count(*) FROM seats)) FOR UPDATE SKIP LOCKED))
              RETURNING *
          )
          INSERT INTO leases (run_id, queue_id, agent_id, device_id, variant_id, rank, positions, handling)
@@ -177,6 +216,6 @@ pub async fn claim(db: &mut PgConnection, queue: &OpenQueue, seats: &[&Seat]) ->
     .bind(queue.id)
     .bind(column(seats, |seat| seat.device))
     .bind(column(seats, |seat| seat.agent))
-    .bind(column(seats, |seat| seat.epoch)).bind(queue.is_trial);
+    .bind(column(seats, |seat| seat.epoch)).bind(queue.is_trial).bind(most.min(seats.len()) as i64);
     Ok(claimed.fetch_all(db).await?)
 }

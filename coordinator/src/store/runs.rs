@@ -1,8 +1,8 @@
 use std::time::Duration;
 
 use chrono::{DateTime, NaiveDate, Utc};
-use hipfarm_proto::api::RunRequest;
-use hipfarm_proto::{Counts, Digest, RunId, Verdict, limits, text};
+use hipfarm_proto::api::{Build, Changes, RunRequest};
+use hipfarm_proto::{Conclusion, Counts, Digest, RunId, Verdict, limits, text};
 use sqlx::types::Json;
 use sqlx::{PgConnection, PgPool};
 
@@ -39,6 +39,10 @@ pub struct RunRow {
     pub counts: Option<Json<Counts>>,
     pub late_failures: i64,
     pub is_trial: bool,
+    pub build: Option<Json<Build>>,
+    pub baseline_id: Option<i64>,
+    pub gate: Option<Json<Changes<u64>>>,
+    pub sweep: Option<String>,
 }
 
 /// A query for [`RunRow`]s, from a table or subquery called `r`.
@@ -88,6 +92,16 @@ pub struct NewRun<'a> {
     pub submitted_by: &'a str,
     /// Until its deadline.
     pub time: Duration,
+    pub context: Context<'a>,
+}
+
+/// What ties a run to others.
+#[derive(Default)]
+pub struct Context<'a> {
+    pub build: Option<Build>,
+    pub baseline: Option<i64>,
+    pub sweep: Option<&'a str>,
+    pub probes_disabled: bool,
 }
 
 /// None if the key has made a run already.
@@ -95,8 +109,10 @@ pub async fn insert(db: &mut PgConnection, new: NewRun<'_>) -> Result<Option<Run
     let suite = super::suites::id(db, new.suite).await?;
     let inserted = sqlx::query_as(concat!(
         "WITH r AS (
-             INSERT INTO runs (suite_id, source, digest, request, request_key, submitted_by, deadline)
-             VALUES ($1, $2, $3, $4, $5, $6, now() + make_interval(secs => $7)) ON CONFLICT DO NOTHING RETURNING *
+             INSERT INTO runs (suite_id, source, digest, request, request_key, submitted_by, deadline,
+                               project, priority, fail_fast, build, baseline_id, sweep, probe_due)
+             VALUES ($1, $2, $3, $4, $5, $6, now() + make_interval(secs => $7), $8, $9, $10, $11, $12, $13, $14)
+             ON CONFLICT DO NOTHING RETURNING *
          ) ",
         select_runs!("FROM r")
     ))
@@ -106,7 +122,7 @@ pub async fn insert(db: &mut PgConnection, new: NewRun<'_>) -> Result<Option<Run
     .bind(Json(new.request))
     .bind(new.key)
     .bind(new.submitted_by)
-    .bind(new.time.as_secs_f64());
+    .bind(new.time.as_secs_f64()).bind(new.request.project()).bind(new.request.priority() as i16).bind(new.request.fail_fast).bind(new.context.build.map(Json)).bind(new.context.baseline).bind(new.context.sweep).bind(new.context.probes_disabled);
     Ok(inserted.fetch_optional(db).await?)
 }
 
@@ -119,9 +135,27 @@ pub async fn by_key(db: &mut PgConnection, submitted_by: &str, key: &str) -> Res
     Ok(run.bind(submitted_by).bind(key).fetch_one(db).await?)
 }
 
-pub async fn list(db: &mut PgConnection, before: i64, limit: i64) -> Result<Vec<RunRow>> {
-    let runs = sqlx::query_as(select_runs!("FROM runs r WHERE id < $1 ORDER BY id DESC LIMIT $2"));
-    Ok(runs.bind(before).bind(limit).fetch_all(db).await?)
+/// Which runs to list. By default, all.
+#[derive(Default)]
+pub struct RunFilter {
+    pub suite: Option<String>,
+    pub project: Option<String>,
+    pub branch: Option<String>,
+}
+
+pub async fn list(db: &mut PgConnection, filter: &RunFilter, before: i64, limit: i64) -> Result<Vec<RunRow>> {
+    let runs = sqlx::query_as(select_runs!(
+        "FROM runs r WHERE id < $1 AND ($3::text IS NULL OR suite_id = (SELECT id FROM suites WHERE name = $3))
+            AND project = coalesce($4, project) AND ($5::text IS NULL OR build ->> 'branch' = $5) ORDER BY id DESC LIMIT $2"
+    ));
+    Ok(runs
+        .bind(before)
+        .bind(limit)
+        .bind(&filter.suite)
+        .bind(&filter.project)
+        .bind(&filter.branch)
+        .fetch_all(db)
+        .await?)
 }
 
 /// Waits for every claim and ingest of the run that is under way, and keeps further ones out.
@@ -146,6 +180,8 @@ pub struct Progress {
     pub overdue: bool,
     /// It has no work waiting, none out, and no failure that could still be put down to a device.
     pub quiet: bool,
+    /// It is to end at its first failure, and has had some, for which no device is under suspicion.
+    pub may_fail_fast: bool,
 }
 
 /// A condition on a queue called `q`.
@@ -174,7 +210,8 @@ macro_rules! progress_of_unsealed {
         concat!(
             "(SELECT id, submitted_by, deadline <= now() AS overdue, ",
             run_is_idle!(),
-            "AND NOT EXISTS (SELECT FROM suspicions WHERE run_id = r.id AND (inquest IS NOT NULL OR failures > examined)) AS quiet
+            "AND NOT EXISTS (SELECT FROM suspicions WHERE run_id = r.id AND (inquest IS NOT NULL OR failures > examined)) AS quiet,
+             fail_fast AND (SELECT coalesce(bool_and(examined > 0 AND inquest IS NULL), false) FROM suspicions WHERE run_id = r.id) AS may_fail_fast
              FROM runs r WHERE sealed_at IS NULL) progress"
         )
     };
@@ -185,7 +222,7 @@ pub async fn due(db: &PgPool, only_for: Option<&str>) -> Result<Vec<RunId>> {
     let ids = sqlx::query_scalar(concat!(
         "SELECT id FROM ",
         progress_of_unsealed!(),
-        " WHERE (overdue OR quiet) AND submitted_by = coalesce($1, submitted_by)"
+        " WHERE (overdue OR quiet OR may_fail_fast) AND submitted_by = coalesce($1, submitted_by)"
     ));
     Ok(ids.bind(only_for).fetch_all(db).await?.into_iter().map(RunId).collect())
 }
@@ -203,10 +240,20 @@ pub async fn set_plan(
     list: i64,
     targets: Vec<String>,
     planned: usize,
+    lanes: usize,
 ) -> Result<()> {
     (run.case_list_id, run.targets, run.planned) = (Some(list), targets, planned as i32);
-    let update = sqlx::query("UPDATE runs SET case_list_id = $2, targets = $3, planned = $4 WHERE id = $1");
-    update.bind(run.id).bind(list).bind(&run.targets).bind(run.planned).execute(db).await?;
+    let update = sqlx::query(
+        "UPDATE runs SET case_list_id = $2, targets = $3, planned = $4, lanes = $5 WHERE id = $1",
+    );
+    update
+        .bind(run.id)
+        .bind(list)
+        .bind(&run.targets)
+        .bind(run.planned)
+        .bind(lanes as i32)
+        .execute(db)
+        .await?;
     Ok(())
 }
 
@@ -216,6 +263,8 @@ pub async fn seal(
     run: &RunRow,
     verdicts: &[Verdict],
     variant_ids: &[i16],
+    conclusion: Conclusion,
+    gate: Option<Changes<u64>>,
     mut reason: Option<String>,
 ) -> Result<()> {
     let counts: Counts = verdicts.iter().copied().collect();
@@ -224,14 +273,14 @@ pub async fn seal(
         "WITH history AS (INSERT INTO verdicts (run_id, verdicts, variant_ids) VALUES ($1, $2, $3)),
               waiting AS (DELETE FROM queues WHERE run_id = $1),
               moot AS (DELETE FROM suspicions WHERE run_id = $1)
-         UPDATE runs SET sealed_at = clock_timestamp(), conclusion = $4, counts = $5, reason = $6 WHERE id = $1",
+         UPDATE runs SET sealed_at = clock_timestamp(), conclusion = $4, counts = $5, reason = $6, gate = $7 WHERE id = $1",
     )
     .bind(run.id)
     .bind(super::column(verdicts, |verdict| *verdict as u8))
     .bind(variant_ids)
-    .bind(counts.conclusion(run.is_built_in()).to_string())
+    .bind(conclusion.to_string())
     .bind(Json(&counts))
-    .bind(reason)
+    .bind(reason).bind(gate.map(Json))
     .execute(&mut *db)
     .await?;
     notices::send(db, Notice::Sealed(run.id())).await

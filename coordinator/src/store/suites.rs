@@ -1,6 +1,6 @@
 use hipfarm_proto::Digest;
 use hipfarm_proto::api::Suite;
-use sqlx::{PgConnection, PgPool};
+use sqlx::PgConnection;
 
 use crate::Result;
 
@@ -50,7 +50,7 @@ pub async fn register(db: &mut PgConnection, name: &str, bundle: Digest) -> Resu
     Ok(())
 }
 
-pub async fn registered(db: &PgPool) -> Result<Vec<Suite>> {
+pub async fn registered(db: impl sqlx::PgExecutor<'_>) -> Result<Vec<Suite>> {
     let rows: Vec<(String, String)> =
         sqlx::query_as("SELECT name, bundle FROM suites WHERE bundle IS NOT NULL ORDER BY name")
             .fetch_all(db)

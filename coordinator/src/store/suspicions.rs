@@ -54,7 +54,7 @@ pub async fn due(
     most: i64,
 ) -> Result<Vec<Suspicion>> {
     let due = sqlx::query_as(concat!(
-        "WITH going AS MATERIALIZED (SELECT id, ",
+        "WITH going AS MATERIALIZED (SELECT id, fail_fast, ",
         run_is_idle!(),
         "AS is_idle FROM runs r WHERE sealed_at IS NULL AND submitted_by = coalesce($1, submitted_by)
                 AND EXISTS (SELECT FROM suspicions WHERE run_id = r.id))
@@ -62,7 +62,7 @@ pub async fn due(
               LATERAL (SELECT inquest IS NOT NULL AND EXISTS (SELECT FROM queues q WHERE run_id = going.id AND probes = d.id AND ",
         queue_has_batches!(),
         ") AS is_waiting) probes
-         WHERE CASE WHEN inquest IS NULL THEN failures > examined AND (failures >= 2 * examined OR is_idle)
+         WHERE CASE WHEN inquest IS NULL THEN failures > examined AND (is_idle OR examined = 0 OR failures >= 2 * examined AND NOT fail_fast)
                     ELSE ($2 OR NOT is_waiting) AND NOT EXISTS (
                         SELECT FROM queues q JOIN leases l ON l.queue_id = q.id WHERE q.run_id = going.id AND probes = d.id AND open) END
          ORDER BY is_waiting, random() LIMIT $3"

@@ -1,40 +1,21 @@
 //! The documents of the REST API. Their comments become its reference.
 
 mod access;
+mod comparison;
 mod fleet;
+mod nights;
+mod request;
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub use self::access::*;
+pub use self::comparison::*;
 pub use self::fleet::*;
-use crate::{
-    Artifact, Backend, Conclusion, Counts, Digest, Kind, Outcome, Purpose, RunId, Selector, Verdict,
-};
-
-/// What to run, and where.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct RunRequest {
-    /// A built-in or registered suite. With neither this nor `bundle`, it is `hip`.
-    pub suite: Option<String>,
-    /// An uploaded suite.
-    pub bundle: Option<Digest>,
-    /// Globs on case names. None means every case.
-    pub filter: Vec<String>,
-    pub exclude: Vec<String>,
-    /// Keeps only cases with one of these tags or labels.
-    pub tags: Vec<String>,
-    pub on: Selector,
-    pub each: Option<Each>,
-    /// Names what is under test.
-    pub build: Option<String>,
-    /// How long the run may take, as in `90m`. The default is `6h`.
-    pub deadline: Option<String>,
-    /// Waits for a matching device to enrol, instead of ending at once when there is none.
-    pub wait_for_device: bool,
-}
+pub use self::nights::*;
+pub use self::request::*;
+use crate::{Artifact, Backend, Conclusion, Counts, Digest, Kind, Outcome, Purpose, RunId, Verdict};
 
 /// Runs every case once for each architecture, or for each device.
 #[derive(
@@ -69,6 +50,16 @@ pub struct Run {
     /// Failures that arrived after the verdicts were sealed.
     pub late_failures: u64,
     pub build: Option<String>,
+    /// All that was known of the build when the run began.
+    pub build_details: Option<Build>,
+    /// The run against which only new failures and lost coverage block.
+    pub baseline: Option<RunId>,
+    /// How it compared with its baseline when it was sealed.
+    pub gate: Option<Changes<u64>>,
+    /// The sweep that started it.
+    pub sweep: Option<String>,
+    /// An estimate, from its cases' past durations and the work that comes before it.
+    pub expected_end: Option<DateTime<Utc>>,
     /// Digest of what is under test: the bundle, or the built-in cases.
     pub digest: Option<String>,
     pub request: RunRequest,
@@ -79,6 +70,21 @@ pub struct Run {
 }
 
 impl Run {
+    /// `Run 7 of hip (simulated)`.
+    pub fn title(&self) -> String {
+        format!("Run {} of {}{}", self.id, self.suite, if self.simulated { " (simulated)" } else { "" })
+    }
+
+    /// `passed`, `gave no answer`.
+    pub fn outcome(&self) -> &'static str {
+        match self.conclusion {
+            None => "is going",
+            Some(Conclusion::Passed) => "passed",
+            Some(Conclusion::Failed) => "failed",
+            Some(Conclusion::Incomplete) => "gave no answer",
+        }
+    }
+
     /// Seconds from submission until it finished, or until now.
     pub fn elapsed_s(&self) -> f64 {
         (self.finished_at.unwrap_or_else(Utc::now) - self.created_at).as_seconds_f64().max(0.0)
@@ -158,6 +164,8 @@ pub struct AttemptSummary {
     /// It arrived after sealing, and has no say in the verdict.
     pub late: bool,
     pub notes: Vec<String>,
+    /// The GPU runtime's libraries that it had loaded, where that was watched.
+    pub libraries: Vec<String>,
     pub output_bytes: u64,
     /// Bytes cut from the middle of the output.
     pub output_dropped: u64,

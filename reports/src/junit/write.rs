@@ -35,8 +35,8 @@ pub fn header(run: &Run) -> String {
             .map(|(_, count)| count)
             .sum()
     };
-    // With no error in it, a run that gave no answer would read as green.
-    let unanswered = run.conclusion == Some(Conclusion::Incomplete) && count("error") == 0;
+    // With no error in it, a run that gave no answer or lost coverage would read as green.
+    let unanswered = run.conclusion != Some(Conclusion::Passed) && count("error") + count("failure") == 0;
     let totals = format!(
         r#"name="{}{}" tests="{}" failures="{}" errors="{}" skipped="{}" time="{:.3}""#,
         escaped(&run.suite),

@@ -29,6 +29,10 @@ impl Farm {
     }
 
     pub fn start(options: &[&str]) -> Farm {
+        Farm::start_with(options, &[])
+    }
+
+    pub fn start_with(options: &[&str], variables: &[(&str, &str)]) -> Farm {
         #[allow(deprecated, reason = "it is the provider that the binary uses")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let (folder, options) =
@@ -37,7 +41,7 @@ impl Farm {
         std::fs::create_dir(folder.path().join("state")).unwrap();
         std::fs::set_permissions(folder.path(), PermissionsExt::from_mode(0o755)).unwrap();
         std::fs::set_permissions(folder.path().join("state"), PermissionsExt::from_mode(0o777)).unwrap();
-        let (process, url, token) = Farm::up(folder.path(), "127.0.0.1:0", &options);
+        let (process, url, token) = Farm::up(folder.path(), "127.0.0.1:0", &options, variables);
         let http = reqwest::Client::builder()
             .tls_certs_only([])
             .no_proxy()
@@ -45,11 +49,17 @@ impl Farm {
         Farm { process, url, token, http: http.pool_max_idle_per_host(0).build().unwrap(), options, folder }
     }
 
-    fn up(folder: &Path, address: &str, options: &[String]) -> (Process, String, String) {
+    fn up(
+        folder: &Path,
+        address: &str,
+        options: &[String],
+        variables: &[(&str, &str)],
+    ) -> (Process, String, String) {
         let (data, log) = (folder.join("data"), File::create(folder.join("up.log")).unwrap());
         let _ = std::fs::remove_file(data.join("client.env"));
         let mut command =
             hipfarm(&["up", "--data", text(&data), "--listen", address, "--scratch", text(folder)]);
+        command.env("HIPFARM_SECRET_TEST", SECRET).envs(variables.iter().copied());
         let mut process = Process::start(command.args(options).stdout(log.try_clone().unwrap()).stderr(log));
         let settings = eventually("client.env", || {
             assert!(
@@ -68,7 +78,7 @@ impl Farm {
         self.process.signal(Signal::SIGKILL);
         self.process.0.wait().unwrap();
         (self.process, self.url, self.token) =
-            Farm::up(self.folder.path(), &self.url["http://".len()..], &self.options);
+            Farm::up(self.folder.path(), &self.url["http://".len()..], &self.options, &[]);
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -106,6 +116,25 @@ impl Farm {
         say(&mut self.run_command(arguments))
     }
 
+    /// Starts a run, and gives its id.
+    pub fn detach(&self, arguments: &[&str]) -> String {
+        self.say(&[&["run", "--detach", "--on", "backend=sim"], arguments].concat())
+            .exits(0)
+            .stdout
+            .trim()
+            .into()
+    }
+
+    pub fn wait(&self, run: &str) -> Said {
+        self.say(&["show", run, "--wait", "--json"])
+    }
+
+    /// Applies this text as `farm.toml`.
+    pub fn apply(&self, settings: &str, options: &[&str]) -> Said {
+        std::fs::write(self.path("farm.toml"), settings).unwrap();
+        self.say(&[&["apply", text(&self.path("farm.toml"))], options].concat())
+    }
+
     pub fn new_token(&self, role: &str) -> String {
         self.say(&["token", "create", role, "--role", role]).exits(0).stdout.trim().into()
     }
@@ -113,6 +142,7 @@ impl Farm {
     /// Starts a second coordinator on the same database and blobs, and gives its URL.
     pub fn server(&self) -> (Process, String) {
         let mut command = hipfarm(&["server", "--listen", "127.0.0.1:0", "--data", text(&self.path("data"))]);
+        command.env("HIPFARM_SECRET_TEST", SECRET);
         let mut server = Process::start(
             command.env("DATABASE_URL", self.database_url()).stdout(Stdio::piped()).stderr(Stdio::null()),
         );

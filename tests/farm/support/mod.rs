@@ -19,6 +19,9 @@ pub use self::farm::Farm;
 /// Only a hang takes this long.
 const PATIENCE: Duration = Duration::from_secs(90);
 
+/// What coordinators have in `HIPFARM_SECRET_TEST`.
+pub const SECRET: &str = "not-to-be-logged";
+
 /// The binary under test. `HIPFARM_BIN` names a copy of it, for a benchmark on another machine.
 pub fn binary() -> PathBuf {
     std::env::var_os("HIPFARM_BIN").map_or(env!("CARGO_BIN_EXE_hipfarm").into(), PathBuf::from)

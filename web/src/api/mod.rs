@@ -1,10 +1,13 @@
 //! The routes under `/api/v1`, and the OpenAPI document that is made from them.
 
+mod builds;
 mod fleet;
 mod imports;
 mod results;
 mod runs;
+mod settings;
 mod suites;
+mod sweeps;
 mod tokens;
 
 use axum::extract::DefaultBodyLimit;
@@ -20,6 +23,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 pub use self::results::Filter;
+pub use self::runs::Of;
 use crate::App;
 
 const DEFAULT_PAGE: usize = 100;
@@ -41,6 +45,14 @@ pub fn routes() -> Router<App> {
         .routes(routes!(runs::submit, runs::list))
         .routes(routes!(runs::show))
         .routes(routes!(runs::cancel))
+        .routes(routes!(runs::rerun))
+        .routes(routes!(runs::diff))
+        .routes(routes!(runs::summary))
+        .routes(routes!(builds::add, builds::list))
+        .routes(routes!(sweeps::start))
+        .routes(routes!(sweeps::nights))
+        .routes(routes!(sweeps::digest))
+        .merge(settings::routes())
         .routes(routes!(runs::events))
         .routes(routes!(results::list))
         .routes(routes!(results::junit))

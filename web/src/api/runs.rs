@@ -1,16 +1,26 @@
+use std::borrow::Cow;
+
 use axum::extract::{Path, Query, State};
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::IntoResponse;
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::{Extension, Json};
 use futures::StreamExt;
-use hipfarm_coordinator::Caller;
+use hipfarm_coordinator::{Caller, RunFilter};
 use hipfarm_proto::RunId;
-use hipfarm_proto::api::{Page, Run, RunRequest};
+use hipfarm_proto::api::{Comparison, Page, Run, RunRequest};
+use serde::Deserialize;
+use utoipa::IntoParams;
 
 use super::Paging;
 use crate::problem::Answer;
 use crate::{App, Origin};
+
+const CASES_IN_SUMMARY: usize = 50;
+
+fn key_of(headers: &HeaderMap) -> Option<Cow<'_, str>> {
+    headers.get("idempotency-key").map(|key| String::from_utf8_lossy(key.as_bytes()))
+}
 
 /// Start a run
 #[utoipa::path(
@@ -25,21 +35,36 @@ pub async fn submit(
     headers: HeaderMap,
     Json(request): Json<RunRequest>,
 ) -> Answer<(StatusCode, Json<Run>)> {
-    let key = headers.get("idempotency-key").map(|key| String::from_utf8_lossy(key.as_bytes()));
+    let key = key_of(&headers);
     Ok((StatusCode::CREATED, Json(origin.locate(app.farm.submit(&caller, &request, key.as_deref()).await?))))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Of {
+    suite: Option<String>,
+    project: Option<String>,
+    branch: Option<String>,
+}
+
+impl From<Of> for RunFilter {
+    fn from(Of { suite, project, branch }: Of) -> RunFilter {
+        RunFilter { suite, project, branch }
+    }
 }
 
 /// List runs, newest first
 #[utoipa::path(
-    get, path = "/api/v1/runs", tag = "runs", params(Paging),
+    get, path = "/api/v1/runs", tag = "runs", params(Of, Paging),
     responses((status = OK, description = "A page of runs.", body = Page<Run>)),
 )]
 pub async fn list(
     State(app): State<App>,
     origin: Origin,
+    Query(of): Query<Of>,
     Query(paging): Query<Paging>,
 ) -> Answer<Json<Page<Run>>> {
-    Ok(Json(app.farm.runs(paging.cursor, paging.limit()?).await?.map(|run| origin.locate(run))))
+    Ok(Json(app.farm.runs(&of.into(), paging.cursor, paging.limit()?).await?.map(|run| origin.locate(run))))
 }
 
 /// Get a run
@@ -89,4 +114,71 @@ pub async fn events(
         .chain(rest)
         .map(move |run| Event::default().event("run").json_data(origin.locate(run)));
     Ok(Sse::new(events).keep_alive(KeepAlive::default()))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Extent {
+    /// Every case, and not only those that failed or were not run.
+    all: Option<bool>,
+}
+
+/// Run a run's failures again
+///
+/// On the same upload and build. It honours `Idempotency-Key`.
+#[utoipa::path(
+    post, path = "/api/v1/runs/{id}/rerun", tag = "runs", params(("id" = i64, Path), Extent),
+    responses((status = CREATED, description = "The new run.", body = Run)),
+)]
+pub async fn rerun(
+    State(app): State<App>,
+    Extension(caller): Extension<Caller>,
+    origin: Origin,
+    headers: HeaderMap,
+    Path(id): Path<RunId>,
+    Query(Extent { all }): Query<Extent>,
+) -> Answer<(StatusCode, Json<Run>)> {
+    let run = app.farm.rerun(&caller, id, all.unwrap_or_default(), key_of(&headers).as_deref()).await?;
+    Ok((StatusCode::CREATED, Json(origin.locate(run))))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Against {
+    /// A run or a branch. The default is the run's own baseline, or its sweep's night before.
+    baseline: Option<String>,
+}
+
+/// Compare a finished run with another
+///
+/// `limit` bounds the cases that are listed of each kind.
+#[utoipa::path(
+    get, path = "/api/v1/runs/{id}/diff", tag = "runs", params(("id" = i64, Path), Against, Paging),
+    responses((status = OK, description = "What is newly broken, lost, fixed and still failing.", body = Comparison)),
+)]
+pub async fn diff(
+    State(app): State<App>,
+    Path(id): Path<RunId>,
+    Query(Against { baseline }): Query<Against>,
+    Query(paging): Query<Paging>,
+) -> Answer<Json<Comparison>> {
+    Ok(Json(app.farm.compare(id, baseline, paging.limit()?).await?))
+}
+
+/// Sum up a finished run in Markdown
+#[utoipa::path(
+    get, path = "/api/v1/runs/{id}/summary", tag = "runs", params(("id" = i64, Path)),
+    responses((status = OK, description = "Markdown.", content_type = "text/markdown")),
+)]
+pub async fn summary(
+    State(app): State<App>,
+    origin: Origin,
+    Path(id): Path<RunId>,
+) -> Answer<impl IntoResponse> {
+    let (comparison, run) =
+        (app.farm.compare(id, None, CASES_IN_SUMMARY).await?, origin.locate(app.farm.run(id).await?));
+    Ok((
+        [(header::CONTENT_TYPE, "text/markdown; charset=utf-8")],
+        hipfarm_reports::summary::markdown(&run, &comparison),
+    ))
 }

@@ -1,6 +1,7 @@
 //! The dashboard. Pages are rendered here, and keep themselves fresh by fetching themselves again.
 
 mod fleet;
+mod settings;
 mod show;
 
 use askama::Template;
@@ -10,11 +11,11 @@ use axum::response::{Html, IntoResponse, Redirect};
 use axum::routing::{get, post};
 use axum::{Extension, Router};
 use hipfarm_coordinator::{Caller, Error, ResultFilter};
-use hipfarm_proto::api::{CaseHistory, CaseResult, Page, Problem, Run};
+use hipfarm_proto::api::{CaseHistory, CaseResult, Comparison, Page, Problem, Run};
 use hipfarm_proto::{Role, RunId, Verdict, text};
 
 use crate::App;
-use crate::api::{Filter, Paging};
+use crate::api::{Filter, Of, Paging};
 use crate::problem::Answer;
 
 /// Results that a run's page puts first, for being notable or for running now.
@@ -28,7 +29,9 @@ pub fn routes() -> Router<App> {
         .route("/runs/{id}/cancel", post(cancel))
         .route("/runs/{id}/results/{position}", get(result))
         .route("/cases/{id}", get(case))
+        .route("/runs/{id}/rerun", post(rerun))
         .merge(fleet::routes())
+        .merge(settings::routes())
 }
 
 pub fn assets() -> Router<App> {
@@ -65,8 +68,12 @@ struct RunsPage {
     runs: Page<Run>,
 }
 
-async fn runs(State(app): State<App>, Query(paging): Query<Paging>) -> Answer<Html<String>> {
-    render(RunsPage { runs: app.farm.runs(paging.cursor, paging.limit()?).await? })
+async fn runs(
+    State(app): State<App>,
+    Query(of): Query<Of>,
+    Query(paging): Query<Paging>,
+) -> Answer<Html<String>> {
+    render(RunsPage { runs: app.farm.runs(&of.into(), paging.cursor, paging.limit()?).await? })
 }
 
 #[derive(Template)]
@@ -77,7 +84,8 @@ struct RunPage {
     results: Page<CaseResult>,
     notable: Page<CaseResult>,
     running: Vec<CaseResult>,
-    may_cancel: bool,
+    comparison: Option<Comparison>,
+    is_runner: bool,
 }
 
 async fn run(
@@ -103,7 +111,20 @@ async fn run(
         highlights(run.conclusion.is_none(), ResultFilter { running: true, ..ResultFilter::default() })
             .await?
             .items;
-    render(RunPage { run, filter, results, notable, running, may_cancel: caller.role.covers(Role::Runner) })
+    let comparison =
+        match is_overview && run.conclusion.is_some() && (run.baseline.is_some() || run.sweep.is_some()) {
+            true => Some(app.farm.compare(id, None, HIGHLIGHTS).await?).filter(|it| it.baseline.is_some()),
+            false => None,
+        };
+    render(RunPage {
+        run,
+        filter,
+        results,
+        notable,
+        running,
+        comparison,
+        is_runner: caller.role.covers(Role::Runner),
+    })
 }
 
 async fn cancel(
@@ -112,6 +133,14 @@ async fn cancel(
     Path(id): Path<RunId>,
 ) -> Answer<Redirect> {
     Ok(Redirect::to(&app.farm.cancel(id, &caller.name).await?.url))
+}
+
+async fn rerun(
+    State(app): State<App>,
+    Extension(caller): Extension<Caller>,
+    Path(id): Path<RunId>,
+) -> Answer<Redirect> {
+    Ok(Redirect::to(&app.farm.rerun(&caller, id, false, None).await?.url))
 }
 
 #[derive(Template)]

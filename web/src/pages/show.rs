@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use chrono::{DateTime, Utc};
 use hipfarm_proto::api::{AttemptSummary, Run};
+use hipfarm_proto::settings::Expectation;
 use hipfarm_proto::wire::Telemetry;
 use hipfarm_proto::{Purpose, Verdict, text};
 use regex::Regex;
@@ -102,4 +103,29 @@ pub fn figures(reading: &Telemetry) -> Vec<(&'static str, String)> {
         ("Throttled by", Some(reading.throttling.join(", ")).filter(|reasons| !reasons.is_empty())),
     ];
     figures.into_iter().filter_map(|(title, figure)| Some((title, figure?))).collect()
+}
+
+/// How long until then.
+pub fn until(moment: &DateTime<Utc>) -> String {
+    text::seconds((*moment - Utc::now()).num_seconds().max(1) as f64)
+}
+
+pub fn has_expired(expectation: &Expectation) -> bool {
+    expectation.expires.is_some_and(|last_day| last_day < Utc::now().date_naive())
+}
+
+/// The architectures and versions that it holds on.
+pub fn scope(Expectation { arch, not_arch, from_version, before_version, .. }: &Expectation) -> String {
+    let parts = [
+        Some(if arch.is_empty() { "any".into() } else { arch.join(", ") }),
+        (!not_arch.is_empty()).then(|| format!("but {}", not_arch.join(", "))),
+        from_version.as_ref().map(|version| format!("from {version}")),
+        before_version.as_ref().map(|version| format!("before {version}")),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(" ")
+}
+
+pub fn can_rerun(run: &Run) -> bool {
+    !run.imported
+        && run.counts.0.keys().any(|verdict| verdict.fails_run(run.built_in) || *verdict == Verdict::NotRun)
 }

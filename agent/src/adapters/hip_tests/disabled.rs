@@ -5,8 +5,9 @@
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result, bail, ensure};
-use hipfarm_proto::Globs;
+use hipfarm_proto::settings::Expectation;
 use hipfarm_proto::wire::Skip;
+use hipfarm_proto::{Expect, Globs};
 use regex::Regex;
 
 use super::device_word;
@@ -15,6 +16,8 @@ use crate::adapters::Suite;
 const USUAL_FOLDER: &str = "hipTestMain/config";
 static USUAL_NAME: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"^config_(amd|nvidia)_linux(?:_common|_(gfx\w+))?(?:\.json)?$").unwrap());
+/// One word, which a template case follows with ` - ` and its type.
+static CASE_NAME: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^(\*?\w[^\s]*|\w+_\w+ - .+)$").unwrap());
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#""(?:[^"\\]|\\.)*"|[\[\]]"#).unwrap());
 static DEFINED: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^\s*defined[\s(]+(\w+)[\s)]*$").unwrap());
 
@@ -48,11 +51,51 @@ pub fn load(suite: &Suite) -> Result<Vec<(Globs, Skip)>> {
             let patterns: Vec<String> = names.iter().map(|name| glob_of(name)).collect();
             rules.push((
                 Globs::new(&patterns)?,
-                Skip { reason: format!("disabled in {path}"), only_on, not_on },
+                Skip { reason: format!("disabled in {path}"), only_on, not_on, disabled: true },
             ));
         }
     }
     Ok(rules)
+}
+
+/// What a list says, as expectations. A line of prose among the names is the reason for those after it.
+pub fn to_expectations(file_name: &str, text: &str, suite: &str, kind: Expect) -> Result<Vec<Expectation>> {
+    let vendor =
+        ["amd", "nvidia"].into_iter().find(|vendor| file_name.starts_with(&format!("config_{vendor}_")));
+    let arch = USUAL_NAME.captures(file_name).and_then(|found| Some(found.get(2)?.as_str()));
+    let devices = Vec::from_iter(arch.or(vendor).map(device_word));
+    let mut all = Vec::<Expectation>::new();
+    for Section { only_on, not_on, names } in parse(text)? {
+        let (arch, mut reason) =
+            (if only_on.is_empty() { devices.clone() } else { only_on }, format!("disabled in {file_name}"));
+        for name in names.iter().filter(|name| !name.is_empty()) {
+            if !CASE_NAME.is_match(name) {
+                reason =
+                    format!("{} (disabled in {file_name})", name.trim_matches(['=', '*', '-', '#', ' ']));
+                hipfarm_proto::text::bound(&mut reason, hipfarm_proto::limits::KIB);
+            } else if !all
+                .iter()
+                .any(|it| (&it.arch, &it.not_arch) == (&arch, &not_on) && it.cases.contains(&glob_of(name)))
+            {
+                match all
+                    .last_mut()
+                    .filter(|last| (&last.arch, &last.not_arch, &last.reason) == (&arch, &not_on, &reason))
+                {
+                    Some(last) => last.cases.push(glob_of(name)),
+                    None => all.push(Expectation {
+                        suite: suite.into(),
+                        cases: vec![glob_of(name)],
+                        kind,
+                        arch: arch.clone(),
+                        not_arch: not_on.clone(),
+                        reason: reason.clone(),
+                        ..Expectation::default()
+                    }),
+                }
+            }
+        }
+    }
+    Ok(all)
 }
 
 /// Only a star is special in a name.
@@ -159,6 +202,15 @@ mod tests {
                 .starts_with("line 4")
         );
         assert!(parse(&LIST[..LIST.len() - 8]).is_err());
+    }
+
+    #[test]
+    fn prose_becomes_the_reason() {
+        let all = to_expectations("config_amd_linux", LIST, "suite", Expect::Disabled).unwrap();
+        let shown: Vec<_> =
+            all.iter().map(|it| format!("{:?} {:?} {}", it.arch, it.cases, it.reason)).collect();
+        assert_eq!(shown[0], r#"["hip"] ["Unit_a"] these [all] hang (disabled in config_amd_linux)"#);
+        assert_eq!(shown[1], r#"["gfx90a", "gfx942"] ["Unit_b - <int>"] disabled in config_amd_linux"#);
     }
 
     #[test]

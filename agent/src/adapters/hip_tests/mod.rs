@@ -8,6 +8,7 @@ use hipfarm_proto::wire::Skip;
 use hipfarm_proto::wire::case::Launch as How;
 use hipfarm_proto::{Case, Globs, Isolation, Kind};
 
+pub use self::disabled::to_expectations;
 pub use self::remarks::Remarks;
 use super::Suite;
 
@@ -45,9 +46,14 @@ fn apply_tags(case: &mut Case) {
         case.set_kind(Kind::Benchmark);
     }
     for tag in case.tags.clone() {
-        let skip = |only_on| Skip { reason: format!("tagged [{tag}]"), only_on, not_on: Vec::new() };
+        let skip = |only_on| Skip {
+            reason: format!("tagged [{tag}]"),
+            only_on,
+            not_on: Vec::new(),
+            disabled: false,
+        };
         match tag.to_lowercase().as_str() {
-            "disabled" => case.skips.push(skip(Vec::new())),
+            "disabled" => case.skips.push(Skip { disabled: true, ..skip(Vec::new()) }),
             "multigpu" => (case.peers, case.skip_without_peers) = (1, true),
             "benchmark" | "!benchmark" | "performance" => case.set_kind(Kind::Benchmark),
             other => case

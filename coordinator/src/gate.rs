@@ -1,0 +1,248 @@
+//! Compares a run with its baseline, case by case and variant by variant.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use hipfarm_proto::api::{Change, Changes, Comparison, Each, RunRequest};
+use hipfarm_proto::{Case, Globs, RunId, Verdict, require};
+use sqlx::PgConnection;
+
+use crate::store::runs::{RunRow, Source};
+use crate::{Coordinator, Error, Result, store};
+
+/// A run's verdict and variant at each position.
+pub struct Outcomes<'a> {
+    pub run: &'a RunRow,
+    pub ids: Arc<Vec<i32>>,
+    pub verdicts: &'a [Verdict],
+    pub variants: &'a [i16],
+}
+
+/// One result that differs.
+#[derive(Clone, Copy)]
+pub struct Found {
+    case: i32,
+    variant: i16,
+    /// None for a case that is gone.
+    position: Option<usize>,
+}
+
+fn has_passed(verdict: Verdict) -> bool {
+    matches!(verdict, Verdict::Passed | Verdict::UnexpectedPass)
+}
+
+impl Outcomes<'_> {
+    fn results(&self) -> impl Iterator<Item = (Found, Verdict)> {
+        let results = self.ids.iter().cycle().zip(self.verdicts).zip(self.variants).enumerate();
+        results.map(|(position, ((&case, &verdict), &variant))| {
+            (Found { case, variant, position: Some(position) }, verdict)
+        })
+    }
+
+    fn device_of(&self, found: Found) -> Option<&String> {
+        self.run.targets.get(found.position? / self.ids.len())
+    }
+}
+
+/// Lost coverage is every candidate for that, whatever was asked for or is expected.
+fn differences(new: &Outcomes, old: Option<&Outcomes>) -> Changes<Vec<Found>> {
+    let by_device =
+        [Some(new), old].iter().all(|it| it.is_some_and(|it| it.run.request.each == Some(Each::Device)));
+    let is_anywhere = old.is_some_and(|old| old.run.source == Source::Import);
+    let key = |of: &'_ Outcomes, found: Found| {
+        (
+            found.case,
+            if is_anywhere { 0 } else { found.variant },
+            of.device_of(found).filter(|_| by_device).cloned(),
+        )
+    };
+    let (mut failed, mut passed, mut passed_somewhere) = (HashSet::new(), HashSet::new(), HashMap::new());
+    for (old, (found, verdict)) in
+        old.into_iter().flat_map(|old| old.results().map(move |result| (old, result)))
+    {
+        if verdict.fails_run(old.run.is_built_in()) {
+            failed.insert(key(old, found));
+        } else if has_passed(verdict) {
+            passed.insert(key(old, found));
+            passed_somewhere.insert(found.case, found.variant);
+        }
+    }
+    let mut changes = Changes::<Vec<Found>>::default();
+    for (found, verdict) in new.results() {
+        // A case that no device could take has no variant.
+        let did_pass = || {
+            passed.contains(&key(new, found))
+                || (found.variant == 0 && passed_somewhere.contains_key(&found.case))
+        };
+        match (verdict.fails_run(new.run.is_built_in()), failed.contains(&key(new, found))) {
+            (true, false) => changes.new_failures.push(found),
+            (true, true) => changes.known_failures.push(found),
+            (false, true) if has_passed(verdict) => changes.fixed.push(found),
+            (false, _) if verdict == Verdict::Skipped && did_pass() => changes.lost_coverage.push(found),
+            (false, _) => {}
+        }
+    }
+    // A run that was never listed has no answer, and one that takes some cases on purpose loses none.
+    if !new.ids.is_empty() && !new.run.request.is_experiment() {
+        new.ids.iter().for_each(|case| _ = passed_somewhere.remove(case));
+        let mut gone = Vec::from_iter(passed_somewhere);
+        gone.sort_unstable();
+        changes.lost_coverage.extend(gone.into_iter().map(|(case, variant)| Found {
+            case,
+            variant,
+            position: None,
+        }));
+    }
+    changes
+}
+
+impl Coordinator {
+    /// The run that `request` names as its baseline. None for a branch that has had no such run yet.
+    pub(crate) async fn find_baseline(
+        &self,
+        db: &mut PgConnection,
+        suite: &str,
+        request: &RunRequest,
+    ) -> Result<Option<i64>> {
+        let Some(named) = &request.baseline else { return Ok(None) };
+        let Ok(id) = named.parse() else {
+            return store::siblings::baseline_on(db, suite, request, named).await;
+        };
+        let baseline = store::runs::get(db, RunId(id)).await?;
+        let baseline =
+            baseline.ok_or(hipfarm_proto::Invalid(format!("there is no run {id} to be the baseline")))?;
+        require!(baseline.sealed_at.is_some(), "run {id} has not ended, so it can't be a baseline");
+        require!(
+            baseline.suite == suite,
+            "run {id} is of the suite {}, so it is no baseline for {suite}",
+            baseline.suite
+        );
+        require!(
+            baseline.is_simulated() == request.on.is_simulated(),
+            "a simulated run and a real one can't be each other's baseline"
+        );
+        Ok(Some(id))
+    }
+
+    async fn ids_of(&self, db: &mut PgConnection, run: &RunRow) -> Result<Arc<Vec<i32>>> {
+        match run.case_list_id {
+            Some(list) => self.case_lists.ids(db, list).await,
+            None => Ok(Arc::default()),
+        }
+    }
+
+    pub(crate) async fn changes(
+        &self,
+        db: &mut PgConnection,
+        new: &Outcomes<'_>,
+        baseline: Option<i64>,
+    ) -> Result<Changes<Vec<Found>>> {
+        let Some(baseline) = baseline else { return Ok(differences(new, None)) };
+        let run = self.run_row(db, RunId(baseline)).await?;
+        let (verdicts, variants) = store::history::outcomes(db, run.id()).await?;
+        let old = Outcomes {
+            run: &run,
+            ids: self.ids_of(db, &run).await?,
+            verdicts: &verdicts,
+            variants: &variants,
+        };
+        let mut changes = differences(new, Some(&old));
+        if changes.lost_coverage.is_empty() {
+            return Ok(changes);
+        }
+        let rows =
+            store::cases::by_ids(db, &Vec::from_iter(changes.lost_coverage.iter().map(|it| it.case))).await?;
+        let listed = self.case_lists.cases(db, run.case_list_id.unwrap_or_default()).await?;
+        let tags: HashMap<i32, _> =
+            old.ids.iter().copied().zip(listed.iter().map(|case| &case.tags)).collect();
+        let (selection, places) = (new.run.request.selection()?, store::devices::variants(db).await?);
+        let expectations = store::settings::expectations_of(db, &new.run.suite).await?;
+        let covers =
+            expectations.iter().map(|it| Ok((Globs::new(&it.cases)?, it))).collect::<Result<Vec<_>>>()?;
+        changes.lost_coverage.retain(|found| {
+            let (name, tags) =
+                (rows[&found.case].name.clone(), tags.get(&found.case).copied().cloned().unwrap_or_default());
+            let is_covered = covers.iter().any(|(names, it)| {
+                names.matches(&name) && places.get(&found.variant).is_none_or(|on| it.holds_on(on))
+            });
+            !is_covered
+                && (found.position.is_some() || selection.asks_for(&Case { name, tags, ..Case::default() }))
+        });
+        Ok(changes)
+    }
+
+    /// By default the run is compared with its own baseline, or with its sweep's night before. It lists
+    /// up to `limit` cases of each kind.
+    pub async fn compare(&self, id: RunId, baseline: Option<String>, limit: usize) -> Result<Comparison> {
+        let db = &mut *self.db.acquire().await?;
+        let run = self.run_row(db, id).await?;
+        if run.sealed_at.is_none() {
+            return Err(Error::Conflict(format!("run {id} has not ended yet")));
+        }
+        let baseline =
+            match baseline {
+                Some(named) => {
+                    let request = RunRequest { baseline: Some(named.clone()), ..run.request.0.clone() };
+                    request.check()?;
+                    let found = self.find_baseline(db, &run.suite, &request).await?;
+                    Some(found.ok_or(Error::NotFound(format!(
+                        "such run of {} on the branch {named:?}",
+                        run.suite
+                    )))?)
+                }
+                None if run.sweep.is_some() => store::siblings::night_before(db, &run).await?,
+                None => run.baseline_id,
+            };
+        let (verdicts, variants) = store::history::outcomes(db, id).await?;
+        let new = Outcomes {
+            run: &run,
+            ids: self.ids_of(db, &run).await?,
+            verdicts: &verdicts,
+            variants: &variants,
+        };
+        let changes = self.changes(db, &new, baseline).await?;
+        let shown = changes
+            .titled()
+            .into_iter()
+            .flat_map(|(_, all)| all.iter().take(limit))
+            .map(|found| found.case)
+            .collect::<Vec<_>>();
+        let (rows, places) = (store::cases::by_ids(db, &shown).await?, store::devices::variants(db).await?);
+        let describe = |&Found { case, variant, position }: &Found| Change {
+            case: rows[&case].name.clone(),
+            group: rows[&case].group.clone(),
+            variant: match position {
+                Some(position) => run.variant_at(position as u32, places.get(&variant)),
+                None => places.get(&variant).cloned().unwrap_or_default(),
+            },
+            position: position.map(|position| position as u32),
+            verdict: position.map(|position| verdicts[position]),
+        };
+        let cases = changes.map(|all| all.iter().take(limit).map(describe).collect());
+        Ok(Comparison {
+            run: id,
+            baseline: baseline.map(RunId),
+            counts: changes.map(|all| all.len() as u64),
+            cases,
+        })
+    }
+
+    /// Whether a run that is going has a failure which is sure to block it.
+    pub(crate) async fn is_doomed(&self, db: &mut PgConnection, run: &RunRow) -> Result<bool> {
+        let (ids, mut excused) = (self.ids_of(db, run).await?, HashSet::new());
+        if let Some(baseline) = run.baseline_id {
+            let old = self.run_row(db, RunId(baseline)).await?;
+            let (old_ids, (verdicts, _)) =
+                (self.ids_of(db, &old).await?, store::history::outcomes(db, old.id()).await?);
+            excused.extend(
+                old_ids.iter().cycle().zip(verdicts).filter(|(_, it)| it.fails_run(true)).map(|(id, _)| *id),
+            );
+        }
+        let verdicts = self.recounts.of(db, run).await?;
+        Ok(ids
+            .iter()
+            .cycle()
+            .zip(verdicts.iter())
+            .any(|(id, it)| it.is_some_and(|it| it.fails_run(run.is_built_in())) && !excused.contains(id)))
+    }
+}
