@@ -39,7 +39,7 @@ enum Command {
     Show(runs::Show),
     /// Print what a run's cases printed
     Logs(runs::Logs),
-    /// Compare a run with an earlier one. It exits 1 on a new failure or lost coverage
+    /// Compare a run with an earlier one. It exits as the gate would
     Diff(runs::Diff),
     /// End a run as it stands
     Cancel(runs::Cancel),

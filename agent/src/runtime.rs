@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-/// How the names of the runtimes' own libraries start. The drivers' belong to the host.
+/// How the names of the runtimes' own libraries start: the two runtimes proper, and then their parts.
+/// The drivers' belong to the host.
 const LIBRARIES: [&str; 5] =
-    ["libamdhip64.so", "libhsa-runtime64.so", "libhiprtc.so", "libcudart.so", "libnvrtc.so"];
+    ["libamdhip64.so", "libcudart.so", "libhsa-runtime64.so", "libhiprtc.so", "libnvrtc.so"];
 
 fn is_runtime(path: &Path) -> bool {
     path.file_name()
@@ -58,7 +59,7 @@ pub fn take_logged(folder: &str) -> Vec<String> {
     real_paths(logs.lines().filter_map(|line| Some(line.split_once("calling init: ")?.1)))
 }
 
-/// A library that was loaded from elsewhere, although the installation has one of its kind.
+/// A runtime that was loaded from elsewhere, or a part of one that the installation has too.
 pub fn stray<'a>(root: &Path, loaded: &'a [String]) -> Option<&'a String> {
     let own =
         library_folders(root).unwrap_or_default().into_iter().flat_map(std::fs::read_dir).flatten().flatten();
@@ -70,7 +71,8 @@ pub fn stray<'a>(root: &Path, loaded: &'a [String]) -> Option<&'a String> {
     };
     loaded.iter().find(|loaded| {
         let mut alike = own.iter().filter(|own| kind(own) == kind(loaded.as_ref())).peekable();
-        alike.peek().is_some()
-            && !alike.any(|own| own.canonicalize().is_ok_and(|own| own == Path::new(loaded)))
+        let must_be_own =
+            alike.peek().is_some() || kind(loaded.as_ref()).is_some_and(|kind| LIBRARIES[..2].contains(kind));
+        must_be_own && !alike.any(|own| own.canonicalize().is_ok_and(|own| own == Path::new(loaded)))
     })
 }

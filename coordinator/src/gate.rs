@@ -1,6 +1,6 @@
 //! Compares a run with its baseline, case by case and variant by variant.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use hipfarm_proto::api::{Change, Changes, Comparison, Each, RunRequest};
@@ -56,24 +56,26 @@ fn differences(new: &Outcomes, old: Option<&Outcomes>) -> Changes<Vec<Found>> {
             of.device_of(found).filter(|_| by_device).cloned(),
         )
     };
-    let (mut failed, mut passed, mut passed_somewhere) = (HashSet::new(), HashSet::new(), HashMap::new());
+    let (mut failed, mut passed, mut tried) = (HashSet::new(), HashSet::new(), HashSet::new());
+    let mut passed_on = BTreeMap::<i32, BTreeSet<i16>>::new();
     for (old, (found, verdict)) in
         old.into_iter().flat_map(|old| old.results().map(move |result| (old, result)))
     {
+        tried.extend((verdict != Verdict::NotRun).then(|| key(old, found)));
         if verdict.fails_run(old.run.is_built_in()) {
             failed.insert(key(old, found));
         } else if has_passed(verdict) {
             passed.insert(key(old, found));
-            passed_somewhere.insert(found.case, found.variant);
+            passed_on.entry(found.case).or_default().insert(found.variant);
         }
     }
     let mut changes = Changes::<Vec<Found>>::default();
     for (found, verdict) in new.results() {
-        // A case that no device could take has no variant.
-        let did_pass = || {
-            passed.contains(&key(new, found))
-                || (found.variant == 0 && passed_somewhere.contains_key(&found.case))
-        };
+        // A case that is run once may land on another variant than last time.
+        let is_elsewhere =
+            || (new.run.request.each.is_none() || found.variant == 0) && !tried.contains(&key(new, found));
+        let did_pass =
+            || passed.contains(&key(new, found)) || (is_elsewhere() && passed_on.contains_key(&found.case));
         match (verdict.fails_run(new.run.is_built_in()), failed.contains(&key(new, found))) {
             (true, false) => changes.new_failures.push(found),
             (true, true) => changes.known_failures.push(found),
@@ -83,15 +85,15 @@ fn differences(new: &Outcomes, old: Option<&Outcomes>) -> Changes<Vec<Found>> {
         }
     }
     // A run that was never listed has no answer, and one that takes some cases on purpose loses none.
-    if !new.ids.is_empty() && !new.run.request.is_experiment() {
-        new.ids.iter().for_each(|case| _ = passed_somewhere.remove(case));
-        let mut gone = Vec::from_iter(passed_somewhere);
-        gone.sort_unstable();
-        changes.lost_coverage.extend(gone.into_iter().map(|(case, variant)| Found {
-            case,
-            variant,
-            position: None,
-        }));
+    if !new.ids.is_empty() && new.run.request.failures_of.is_none() && !new.run.request.only_disabled {
+        new.ids.iter().for_each(|case| _ = passed_on.remove(case));
+        for (case, variants) in passed_on {
+            changes.lost_coverage.extend(variants.into_iter().map(|variant| Found {
+                case,
+                variant,
+                position: None,
+            }));
+        }
     }
     changes
 }

@@ -76,7 +76,18 @@ impl Coordinator {
     }
 
     async fn runs_to_advance(&self, is_tick: bool) -> Result<Vec<RunId>> {
-        let mut due = store::runs::due(&self.db, self.only_for.as_deref()).await?;
+        let mut due = Vec::new();
+        for progress in store::runs::due(&self.db, self.only_for.as_deref()).await? {
+            // Locking a run holds up its work, so one that may go on is looked at first without.
+            let is_doomed = async {
+                let db = &mut *self.db.acquire().await?;
+                let run = self.run_row(db, RunId(progress.id)).await?;
+                self.is_doomed(db, &run).await
+            };
+            due.extend(
+                (progress.overdue || progress.quiet || is_doomed.await?).then_some(RunId(progress.id)),
+            );
+        }
         if let Some(submitter) = self.only_for.as_deref().filter(|_| is_tick && due.is_empty()) {
             // Its only device may have been quarantined, and no other agent will come.
             for id in store::runs::unsealed_of(&self.db, submitter).await? {

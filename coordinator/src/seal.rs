@@ -121,6 +121,13 @@ impl Coordinator {
         let mut verdicts = vec![Verdict::NotRun; run.planned as usize];
         let mut variants = vec![0; run.planned as usize];
         let note = |position: usize, verdict, attempts: &[Evidence]| {
+            // Some of a case's repeats may have passed when the run was cut short.
+            let is_unfinished = !attempts.iter().any(|attempt| attempt.settles);
+            let verdict = if is_unfinished && matches!(verdict, Verdict::Passed | Verdict::UnexpectedPass) {
+                Verdict::NotRun
+            } else {
+                verdict
+            };
             verdicts[position] = verdict;
             variants[position] = attempts.last().map_or(0, |attempt| attempt.variant_id);
             let index = position % ids.len();

@@ -67,7 +67,7 @@ impl Coordinator {
         }
         context.baseline = self.find_baseline(db, &suite, request).await?;
         if let Some(build) = request.described_build() {
-            context.build = Some(self.merge_build(db, &build).await?);
+            context.build = Some(self.merge_build(db, &build, false).await?);
         }
         let has_branch = context.build.as_ref().is_some_and(|build| build.branch.is_some());
         require!(
@@ -130,12 +130,12 @@ impl Coordinator {
         Ok((name.into(), suites.iter().find(|suite| suite.name == name).ok_or_else(unknown)?.bundle))
     }
 
-    async fn merge_build(&self, db: &mut PgConnection, build: &Build) -> Result<Build> {
+    async fn merge_build(&self, db: &mut PgConnection, build: &Build, overwrites: bool) -> Result<Build> {
         if let Some(Runtime::Bundle(bundle)) = build.runtime {
             self.config_of(bundle).await?;
         }
         let project = build.project.as_deref().unwrap_or(hipfarm_proto::api::DEFAULT_PROJECT);
-        let merged = store::builds::merge(db, project, build).await?;
+        let merged = store::builds::merge(db, project, build, overwrites).await?;
         merged.ok_or_else(|| {
             Error::Conflict(format!(
                 "the build {:?} has another runtime; give this one its own label",
@@ -148,7 +148,7 @@ impl Coordinator {
     pub async fn add_build(&self, actor: &str, build: &Build) -> Result<Build> {
         build.check()?;
         let mut transaction = self.db.begin().await?;
-        let merged = self.merge_build(&mut transaction, build).await?;
+        let merged = self.merge_build(&mut transaction, build, true).await?;
         store::audit::record(&mut transaction, actor, "build.add", &build.label).await?;
         transaction.commit().await?;
         Ok(merged)

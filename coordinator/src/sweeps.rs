@@ -36,6 +36,7 @@ impl Coordinator {
         loop {
             let mut transaction = self.db.begin().await?;
             let db = &mut *transaction;
+            store::settings::lock(db).await?;
             let Some((sweep, first)) = store::nights::take_due(db).await? else { return Ok(()) };
             let now = store::nights::now(db).await?;
             let times = std::iter::successors(Some(first), |last| sweep.cron.next_after(&sweep.zone, *last));
@@ -65,7 +66,7 @@ impl Coordinator {
         due_at: DateTime<Utc>,
     ) -> Result<Night> {
         let (mut runs, mut notes, mut state) = (Vec::new(), Vec::new(), NightState::Refused);
-        let going = store::nights::lock_and_find_going(db, &sweep.name).await?;
+        let going = store::nights::going(db, &sweep.name).await?;
         let build = match &sweep.branch {
             Some(branch) => store::builds::latest(db, project_of(sweep), branch).await?,
             None => None,
@@ -104,6 +105,7 @@ impl Coordinator {
     /// Starts a night now, whether or not the sweep is paused.
     pub async fn start_sweep(&self, actor: &str, name: &str) -> Result<Night> {
         let (sweep, mut transaction) = (self.setting::<Sweep>(name).await?, self.db.begin().await?);
+        store::settings::lock(&mut transaction).await?;
         let now = store::nights::now(&mut transaction).await?;
         let night = self.start_night(&mut transaction, &sweep, actor, now).await?;
         if night.state != NightState::Started {

@@ -95,6 +95,9 @@ fn context(run: &Run) -> String {
     let RunRequest { on, each, filter, exclude, tags, env, .. } = &run.request;
     let mut name = format!("hipfarm/{}", run.suite);
     name.extend((*on != hipfarm_proto::Selector::default()).then(|| format!(" {on}")));
+    let with_runtime =
+        run.build_details.as_ref().filter(|build| build.runtime.is_some()).map(|build| &build.label);
+    name.extend(run.sweep.iter().chain(with_runtime).map(|word| format!(" {word}")));
     text::bound(&mut name, limits::LABEL);
     let is_plain =
         each.is_none() && filter.is_empty() && exclude.is_empty() && tags.is_empty() && env.is_empty();

@@ -160,7 +160,12 @@ pub async fn diff(Diff { baseline, run, json, address }: Diff) -> Result<Exit, F
     let words =
         format!("{}Run {run} against run {against}: {}", summary::changes(&comparison), comparison.counts);
     writeln!(std::io::stdout(), "{}", if json { json!(comparison).to_string() } else { words })?;
-    Ok(if comparison.counts.blocks() { Exit::Failed } else { Exit::Passed })
+    let run: Run = client.json(client.request(Method::GET, &format!("runs/{run}"))).await?;
+    Ok(if comparison.counts.blocks() {
+        Exit::Failed
+    } else {
+        Some(run.counts.conclusion_without_failures()).into()
+    })
 }
 
 #[derive(clap::Args)]

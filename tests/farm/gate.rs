@@ -50,6 +50,9 @@ fn only_new_failures_and_lost_coverage_block() {
     )
     .exits(0);
     gated(&thinner, &[]).exits(0);
+    let stops = farm.scripts("", &[("fails", "false", ""), ("hangs", "sleep 600", "")]);
+    farm.run(&[&stops, "--commit", "c2", "--branch", "main", "--deadline", "2s"]).exits(1);
+    assert_eq!(gated(&thinner, &[]).report().run.baseline, Some(hipfarm_proto::RunId(1)));
     gated(&[("old", 1)], &[]).exits(3).complains(&["nothing passed"]);
 
     farm.say(&["run", &suite(&farm, &old), "--baseline", "1"]).exits(2).complains(&["simulated"]);

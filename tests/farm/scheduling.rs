@@ -84,6 +84,9 @@ fn repeating_finds_a_flake() {
     assert!(
         report.message("seventh").starts_with("failed 1 of 20") && report.of("steady").attempts.len() == 20
     );
+    let cut_short =
+        farm.run(&[&farm.numbered(1, "sleep 0.1"), "--repeat", "1000", "--deadline", "3s"]).exits(3).report();
+    assert!(!cut_short.results[0].attempts.is_empty());
 }
 
 #[test]

@@ -4,16 +4,24 @@ use sqlx::{PgConnection, PgPool};
 
 use crate::Result;
 
-/// Adds to what is known of the build, and returns all of that. None if it has another runtime.
-pub async fn merge(db: &mut PgConnection, project: &str, build: &Build) -> Result<Option<Build>> {
+/// Adds to what is known of the build, and returns that with `build` on top. What is stored already
+/// changes only if it `overwrites`. None if the build has another runtime.
+pub async fn merge(
+    db: &mut PgConnection,
+    project: &str,
+    build: &Build,
+    overwrites: bool,
+) -> Result<Option<Build>> {
     let merged: Option<Json<Build>> = sqlx::query_scalar(
         "INSERT INTO builds AS b (project, label, details) VALUES ($1, $2, jsonb_strip_nulls($3))
-         ON CONFLICT (project, label) DO UPDATE SET details = b.details || excluded.details
-         WHERE coalesce(b.details -> 'runtime' = excluded.details -> 'runtime', true) RETURNING details",
+         ON CONFLICT (project, label) DO UPDATE
+         SET details = CASE WHEN $4 THEN b.details || excluded.details ELSE excluded.details || b.details END
+         WHERE coalesce(b.details -> 'runtime' = excluded.details -> 'runtime', true) RETURNING details || jsonb_strip_nulls($3)",
     )
     .bind(project)
     .bind(&build.label)
     .bind(Json(build))
+    .bind(overwrites)
     .fetch_optional(db)
     .await?;
     Ok(merged.map(|build| build.0))

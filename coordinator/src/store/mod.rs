@@ -1,7 +1,7 @@
 //! All of the farm's SQL, a module for each table or so.
 //!
-//! Locks are taken in one order: health, run, suite, leases by id, suspicions. Whatever adds to a
-//! run holds its row `FOR SHARE`, and planning and sealing hold it `FOR UPDATE`.
+//! Locks are taken in one order: settings or health, run, suite, leases by id, suspicions. Whatever adds
+//! to a run holds its row `FOR SHARE`, and planning and sealing hold it `FOR UPDATE`.
 
 pub mod agents;
 pub mod attempts;

@@ -36,18 +36,17 @@ pub async fn schedules(db: &PgPool) -> Result<Vec<(String, DateTime<Utc>)>> {
     Ok(sqlx::query_as("SELECT sweep, due_at FROM schedules").fetch_all(db).await?)
 }
 
-/// Takes a sweep that is due off the schedule. The row's lock makes one coordinator alone get it.
+/// Takes a sweep that is due off the schedule. The caller has locked the settings.
 pub async fn take_due(db: &mut PgConnection) -> Result<Option<(Json<Sweep>, DateTime<Utc>)>> {
     let due = sqlx::query_as(
-        "DELETE FROM schedules WHERE sweep = (SELECT sweep FROM schedules WHERE due_at <= now() ORDER BY due_at LIMIT 1 FOR UPDATE SKIP LOCKED)
+        "DELETE FROM schedules WHERE sweep = (SELECT sweep FROM schedules WHERE due_at <= now() ORDER BY due_at LIMIT 1)
          RETURNING (SELECT content FROM settings WHERE kind = 'sweep' AND name = sweep), due_at",
     );
     Ok(due.fetch_optional(db).await?)
 }
 
-/// A run of the sweep that has not ended. The lock keeps a night by hand and one by the clock apart.
-pub async fn lock_and_find_going(db: &mut PgConnection, sweep: &str) -> Result<Option<i64>> {
-    sqlx::query("SELECT pg_advisory_xact_lock(hashtext('hipfarm nights'))").execute(&mut *db).await?;
+/// A run of the sweep that has not ended.
+pub async fn going(db: &mut PgConnection, sweep: &str) -> Result<Option<i64>> {
     Ok(sqlx::query_scalar("SELECT min(id) FROM runs WHERE sealed_at IS NULL AND sweep = $1")
         .bind(sweep)
         .fetch_one(db)

@@ -177,6 +177,7 @@ pub async fn unsealed_of(db: &PgPool, submitter: &str) -> Result<Vec<RunId>> {
 
 #[derive(sqlx::FromRow)]
 pub struct Progress {
+    pub id: i64,
     pub overdue: bool,
     /// It has no work waiting, none out, and no failure that could still be put down to a device.
     pub quiet: bool,
@@ -205,26 +206,35 @@ macro_rules! run_is_idle {
 }
 pub(super) use run_is_idle;
 
+/// A condition on a suspicion in a fail-fast run. With a baseline, the first failures may be known ones
+/// that say nothing of the device.
+macro_rules! is_examined_enough {
+    () => {
+        "(failures = examined OR examined >= CASE WHEN baseline_id IS NULL THEN 1 ELSE 8 END)"
+    };
+}
+pub(super) use is_examined_enough;
+
 macro_rules! progress_of_unsealed {
     () => {
         concat!(
             "(SELECT id, submitted_by, deadline <= now() AS overdue, ",
             run_is_idle!(),
             "AND NOT EXISTS (SELECT FROM suspicions WHERE run_id = r.id AND (inquest IS NOT NULL OR failures > examined)) AS quiet,
-             fail_fast AND (SELECT coalesce(bool_and(examined > 0 AND inquest IS NULL), false) FROM suspicions WHERE run_id = r.id) AS may_fail_fast
+             fail_fast AND (SELECT coalesce(bool_and(inquest IS NULL AND ", is_examined_enough!(), "), false) FROM suspicions WHERE run_id = r.id) AS may_fail_fast
              FROM runs r WHERE sealed_at IS NULL) progress"
         )
     };
 }
 
 /// The runs that are ready to be planned or sealed.
-pub async fn due(db: &PgPool, only_for: Option<&str>) -> Result<Vec<RunId>> {
-    let ids = sqlx::query_scalar(concat!(
-        "SELECT id FROM ",
+pub async fn due(db: &PgPool, only_for: Option<&str>) -> Result<Vec<Progress>> {
+    let due = sqlx::query_as(concat!(
+        "SELECT * FROM ",
         progress_of_unsealed!(),
         " WHERE (overdue OR quiet OR may_fail_fast) AND submitted_by = coalesce($1, submitted_by)"
     ));
-    Ok(ids.bind(only_for).fetch_all(db).await?.into_iter().map(RunId).collect())
+    Ok(due.bind(only_for).fetch_all(db).await?)
 }
 
 pub async fn progress(db: &mut PgConnection, id: RunId) -> Result<Progress> {

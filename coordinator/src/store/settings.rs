@@ -13,9 +13,14 @@ pub struct Stored {
     pub content: Value,
 }
 
-/// All of them, which no one else can change until the transaction ends.
+/// Keeps others from changing settings, or starting a sweep, until the transaction ends.
+pub async fn lock(db: &mut PgConnection) -> Result<()> {
+    sqlx::query("SELECT pg_advisory_xact_lock(hashtext('hipfarm settings'))").execute(db).await?;
+    Ok(())
+}
+
 pub async fn lock_all(db: &mut PgConnection) -> Result<Vec<Stored>> {
-    sqlx::query("SELECT pg_advisory_xact_lock(hashtext('hipfarm settings'))").execute(&mut *db).await?;
+    lock(db).await?;
     Ok(sqlx::query_as("SELECT * FROM settings ORDER BY kind, name").fetch_all(db).await?)
 }
 

@@ -16,7 +16,7 @@ macro_rules! is_alike {
     };
 }
 
-/// The branch's latest run that gave an answer and selected the same cases, or all. One on the same
+/// The branch's latest run that went to its end and selected the same cases, or all. One on the same
 /// devices is preferred, among the last hundred.
 pub async fn baseline_on(
     db: &mut PgConnection,
@@ -27,7 +27,7 @@ pub async fn baseline_on(
     let candidates: Vec<(i64, Json<hipfarm_proto::Selector>)> = sqlx::query_as(concat!(
         "SELECT id, request -> 'on' FROM (SELECT * FROM runs r WHERE ",
         is_alike!(),
-        "AND build ->> 'branch' = $4 AND conclusion IN ('passed', 'failed') AND NOT (fail_fast AND counts ? 'not_run')
+        "AND build ->> 'branch' = $4 AND conclusion IN ('passed', 'failed') AND reason IS NULL
              AND (request -> 'filter', request -> 'exclude', request -> 'tags') IN (('[]', '[]', '[]'), ($3 -> 'filter', $3 -> 'exclude', $3 -> 'tags'))
              ORDER BY id DESC LIMIT 100) r
          ORDER BY request -> 'on' = $3 -> 'on' DESC, (build ->> 'position')::bigint DESC NULLS LAST, id DESC"
@@ -61,13 +61,14 @@ pub async fn night_before(db: &mut PgConnection, run: &RunRow) -> Result<Option<
         .await?)
 }
 
-/// Earlier runs on its branch that are going, ask the same, and test no later build.
+/// Earlier runs on its branch that are going, ask the same, and test no later build, nor another of its commit.
 pub async fn superseded_by(db: &PgPool, run: &RunRow) -> Result<Vec<RunId>> {
     let older = sqlx::query_scalar(concat!(
         "SELECT id FROM runs r WHERE sealed_at IS NULL AND ",
         is_alike!(),
         "AND id < $5 AND sweep IS NULL AND build ->> 'branch' = $4 ->> 'branch'
          AND coalesce((build ->> 'position')::bigint <= ($4 ->> 'position')::bigint, true)
+         AND (build ->> 'label' = $4 ->> 'label' OR coalesce(build ->> 'commit' <> $4 ->> 'commit', true))
          AND NOT EXISTS (SELECT FROM unnest('{on, each, filter, exclude, tags}'::text[]) key WHERE request -> key <> $3 -> key)"
     ));
     let older =

@@ -6,7 +6,7 @@ use sqlx::types::Json;
 use sqlx::{PgConnection, PgPool};
 
 use super::column;
-use super::runs::{RunRow, queue_has_batches, run_is_idle};
+use super::runs::{RunRow, is_examined_enough, queue_has_batches, run_is_idle};
 use crate::Result;
 use crate::health::inquest::{Inquest, Probed};
 
@@ -54,7 +54,7 @@ pub async fn due(
     most: i64,
 ) -> Result<Vec<Suspicion>> {
     let due = sqlx::query_as(concat!(
-        "WITH going AS MATERIALIZED (SELECT id, fail_fast, ",
+        "WITH going AS MATERIALIZED (SELECT id, fail_fast, baseline_id, ",
         run_is_idle!(),
         "AS is_idle FROM runs r WHERE sealed_at IS NULL AND submitted_by = coalesce($1, submitted_by)
                 AND EXISTS (SELECT FROM suspicions WHERE run_id = r.id))
@@ -62,7 +62,7 @@ pub async fn due(
               LATERAL (SELECT inquest IS NOT NULL AND EXISTS (SELECT FROM queues q WHERE run_id = going.id AND probes = d.id AND ",
         queue_has_batches!(),
         ") AS is_waiting) probes
-         WHERE CASE WHEN inquest IS NULL THEN failures > examined AND (is_idle OR examined = 0 OR failures >= 2 * examined AND NOT fail_fast)
+         WHERE CASE WHEN inquest IS NULL THEN failures > examined AND (is_idle OR CASE WHEN fail_fast THEN NOT ", is_examined_enough!(), " ELSE failures >= 2 * examined END)
                     ELSE ($2 OR NOT is_waiting) AND NOT EXISTS (
                         SELECT FROM queues q JOIN leases l ON l.queue_id = q.id WHERE q.run_id = going.id AND probes = d.id AND open) END
          ORDER BY is_waiting, random() LIMIT $3"

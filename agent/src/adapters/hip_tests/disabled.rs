@@ -17,7 +17,7 @@ const USUAL_FOLDER: &str = "hipTestMain/config";
 static USUAL_NAME: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"^config_(amd|nvidia)_linux(?:_common|_(gfx\w+))?(?:\.json)?$").unwrap());
 /// One word, which a template case follows with ` - ` and its type.
-static CASE_NAME: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^(\*?\w[^\s]*|\w+_\w+ - .+)$").unwrap());
+static CASE_NAME: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^(\*?\w[^\s]*|\w+_\S+ [-–] .+)$").unwrap());
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#""(?:[^"\\]|\\.)*"|[\[\]]"#).unwrap());
 static DEFINED: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^\s*defined[\s(]+(\w+)[\s)]*$").unwrap());
 
