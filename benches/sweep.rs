@@ -10,7 +10,7 @@ mod common;
 #[path = "../tests/farm/support/mod.rs"]
 mod support;
 
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use common::timed;
 use hipfarm_proto::Verdict;
@@ -74,11 +74,18 @@ fn main() {
         );
     }
 
-    let (sweep, quick) = (start(), farm.numbered(1, "true"));
-    std::thread::sleep(Duration::from_secs_f64(bound / 2.0));
-    let rounds: Vec<f64> = (0..9).map(|_| timed(|| farm.run(&[&quick]).exits(0)).0).collect();
+    let (sweep, quick) = (start(), farm.numbered(1, "date +%s.%N"));
+    std::thread::sleep(Duration::from_secs_f64(bound / 3.0));
+    let round = |_| {
+        // Apart, so that a round does not find the device that the last one left free.
+        std::thread::sleep(Duration::from_secs(1));
+        let given = UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
+        let report = farm.run(&[&quick]).exits(0).report();
+        String::from_utf8(farm.output(&report, "case 0", 0)).unwrap().trim().parse::<f64>().unwrap() - given
+    };
+    let rounds: Vec<f64> = (0..15).map(round).collect();
     println!(
-        "a one-case run in mid-sweep, from upload to verdict: {rounds:.2?} s; the sweep was {}",
+        "a one-case run in mid-sweep, from the command to the start of its case: {rounds:.2?} s; the sweep {}",
         get(&sweep).outcome()
     );
 }

@@ -172,11 +172,15 @@ CREATE TABLE runs (
     gate         jsonb,
     -- It tries a quarantined device again, so it may use that and teaches nothing.
     is_trial     boolean NOT NULL DEFAULT false,
+    -- The failure group whose diagnosis it is an experiment of. It teaches nothing, and is not listed.
+    experiment_of bigint,
     UNIQUE (submitted_by, request_key)
 );
 CREATE INDEX ON runs (suite_id, id);
 CREATE INDEX ON runs (id) WHERE sealed_at IS NULL;
 CREATE INDEX ON runs (id) WHERE probe_due;
+CREATE INDEX ON runs (id) WHERE experiment_of IS NULL;
+CREATE INDEX ON runs (suite_id, (build ->> 'label'), id) WHERE experiment_of IS NULL;
 CREATE INDEX ON runs (suite_id, (build ->> 'branch'), id);
 CREATE INDEX ON runs (suite_id, id) WHERE request -> 'only_disabled' = 'true';
 
@@ -293,6 +297,7 @@ CREATE TABLE attempts (
     run_id         bigint NOT NULL,
     lease_id       bigint NOT NULL,
     duration_ns    bigint NOT NULL,
+    stored_at      timestamptz NOT NULL DEFAULT now(),
     day            date NOT NULL,
     position       integer NOT NULL,
     sequence       integer NOT NULL,
@@ -358,6 +363,95 @@ CREATE TABLE measurements (
     samples  double precision[] NOT NULL,
     PRIMARY KEY (run_id, position, lease_id, sequence, ordinal)
 );
+
+CREATE TABLE failure_groups (
+    id           bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    suite_id     integer NOT NULL,
+    project      text NOT NULL,
+    simulated    boolean NOT NULL,
+    -- Signature in coordinator/src/triage/signature.rs.
+    key          bigint NOT NULL,
+    signature    text NOT NULL,
+    outcome      smallint NOT NULL,
+    first_run    bigint NOT NULL,
+    last_run     bigint NOT NULL,
+    -- The run in which it last appeared anew.
+    since_run    bigint NOT NULL,
+    last_at      timestamptz NOT NULL DEFAULT now(),
+    in_sweep     boolean NOT NULL DEFAULT false,
+    -- Stands for the last run's branch, variables and devices. Only a run with the same can be clean.
+    lineage      bigint NOT NULL,
+    clean_runs   integer NOT NULL DEFAULT 0,
+    cases        bigint NOT NULL DEFAULT 0,
+    failures     bigint NOT NULL DEFAULT 0,
+    results      bigint NOT NULL DEFAULT 0,
+    assignee     text,
+    bug          text,
+    expected_at  timestamptz,
+    rerun_id     bigint
+);
+CREATE INDEX ON failure_groups (suite_id, key);
+CREATE INDEX ON failure_groups (suite_id, last_at);
+
+CREATE TABLE failure_cases (
+    group_id bigint NOT NULL,
+    case_id  integer NOT NULL,
+    PRIMARY KEY (group_id, case_id)
+);
+CREATE INDEX ON failure_cases (case_id);
+
+-- The results of sealed runs that are in a group.
+CREATE TABLE failures (
+    run_id    bigint NOT NULL,
+    group_id  bigint NOT NULL,
+    position  integer NOT NULL,
+    -- Null where the case must not be run again, or no device ran it.
+    device_id integer,
+    -- How well it would serve a diagnosis: the lower, the better.
+    cost      bigint NOT NULL,
+    message   text NOT NULL,
+    PRIMARY KEY (run_id, position)
+);
+CREATE INDEX ON failures (group_id, run_id);
+
+-- How a group's cases did on one device in one run. The device and the variant are 0 for an import.
+CREATE TABLE exposures (
+    group_id   bigint NOT NULL,
+    run_id     bigint NOT NULL,
+    device_id  integer NOT NULL,
+    variant_id smallint NOT NULL,
+    failures   integer NOT NULL,
+    results    integer NOT NULL,
+    driver     text,
+    PRIMARY KEY (group_id, run_id, device_id)
+);
+CREATE INDEX ON exposures (run_id) WHERE failures > 0;
+CREATE INDEX ON exposures (device_id) WHERE failures > 0;
+
+CREATE TABLE comments (
+    id       bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    group_id bigint NOT NULL REFERENCES failure_groups,
+    at       timestamptz NOT NULL DEFAULT now(),
+    author   text NOT NULL,
+    text     text NOT NULL
+);
+CREATE INDEX ON comments (group_id, id);
+
+-- A group's latest diagnosis.
+CREATE TABLE diagnoses (
+    group_id   bigint PRIMARY KEY,
+    run_id     bigint NOT NULL,
+    started_at timestamptz NOT NULL DEFAULT clock_timestamp(),
+    -- Dossier in coordinator/src/triage/dossier.rs. Null until the first step.
+    dossier    jsonb,
+    -- The experiment that is under way.
+    awaited    bigint,
+    finding    jsonb,
+    -- The failure came every time on any device, so one run without it means that it has gone.
+    is_steady  boolean,
+    ended_at   timestamptz
+);
+CREATE INDEX ON diagnoses (started_at) WHERE ended_at IS NULL;
 
 -- Replaced with every heartbeat, so not worth a write-ahead log.
 CREATE UNLOGGED TABLE live_outputs (

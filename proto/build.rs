@@ -11,12 +11,13 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut builder = tonic_prost_build::configure()
         .bytes(".hipfarm.v1.Chunk.data")
         .boxed(".hipfarm.v1.Case.launch.command")
-        .boxed(".hipfarm.v1.Case.chain");
+        .boxed(".hipfarm.v1.Case.chain")
+        .boxed(".hipfarm.v1.Case.replay");
     for document in ["Artifact", "Company", "Evidence", "GpuProcess", "Telemetry"] {
         builder = builder
             .type_attribute(document, "#[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]");
     }
-    for word in ["Kind", "Isolation", "Outcome", "Purpose", "Backend", "Probe", "Expect"] {
+    for word in ["Kind", "Isolation", "Outcome", "Purpose", "Backend", "Probe", "Expect", "Relation"] {
         builder = builder.type_attribute(word, WORD);
     }
     for envelope in ["Record.entry", "WorkerRequest.request", "WorkerEvent.event"] {

@@ -43,6 +43,7 @@ pub struct Client {
     farm: Farm,
     /// The coordinator that last answered.
     current: AtomicUsize,
+    is_quiet: bool,
 }
 
 impl Client {
@@ -55,7 +56,12 @@ impl Client {
             // Loading the system's certificates takes longer than a small run, and a proxy would see the token.
             http = http.tls_certs_only([]).no_proxy();
         }
-        Ok(Client { http: http.build()?, farm, current: AtomicUsize::new(0) })
+        Ok(Client { http: http.build()?, farm, current: AtomicUsize::new(0), is_quiet: false })
+    }
+
+    /// One that says nothing of its uploads.
+    pub fn quiet(self) -> Client {
+        Client { is_quiet: true, ..self }
     }
 
     fn url(&self) -> &str {
@@ -159,11 +165,13 @@ impl Client {
             let missing: Vec<_> =
                 receipt.missing.iter().filter_map(|digest| files.get_key_value(digest)).collect();
             let bytes = text::quantity(missing.iter().map(|(_, (_, size))| *size as f64).sum(), "B");
-            eprintln!(
-                "Uploading {} of {} ({bytes})",
-                missing.len(),
-                text::plural(bundle.files().count(), "file")
-            );
+            if !self.is_quiet {
+                eprintln!(
+                    "Uploading {} of {} ({bytes})",
+                    missing.len(),
+                    text::plural(bundle.files().count(), "file")
+                );
+            }
             let put = async |(digest, &(path, _)): (&Digest, &(&str, u64))| {
                 let content = tokio::fs::File::open(folder.join(path)).await?;
                 let body =

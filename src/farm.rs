@@ -84,6 +84,12 @@ pub struct AgentOptions {
     /// Use N simulated devices in place of the real ones
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(..=limits::DEVICES_PER_HOST as i64))]
     pub simulate: Option<u16>,
+    /// Give the simulated devices the architectures sim-NAME, in turn
+    #[arg(long, value_name = "NAME", value_delimiter = ',', requires = "simulate")]
+    simulate_arch: Vec<String>,
+    /// What the farm calls this host [default: the machine's name]
+    #[arg(long, value_name = "NAME")]
+    host_name: Option<String>,
     /// How many processes may share a device [default: 4 to 8, by the host's cores]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=64))]
     pub workers_per_device: Option<u32>,
@@ -114,6 +120,12 @@ pub struct AgentOptions {
 }
 
 impl AgentOptions {
+    pub fn parse(options: &[&str]) -> Result<AgentOptions> {
+        let command =
+            <AgentOptions as clap::Args>::augment_args(clap::Command::new("agent").no_binary_name(true));
+        Ok(clap::FromArgMatches::from_arg_matches(&command.try_get_matches_from(options)?)?)
+    }
+
     pub fn account(&self) -> Result<Option<Account>, Invalid> {
         Account::choose(self.case_user.as_deref()).map_err(|error| Invalid(error.to_string()))
     }
@@ -122,6 +134,8 @@ impl AgentOptions {
         let mut settings = Settings {
             data: data.private("agent")?,
             simulate: self.simulate.map(usize::from),
+            simulated_archs: self.simulate_arch.clone(),
+            host: self.host_name.clone(),
             workers_per_device: self.workers_per_device,
             cache_bytes: self.cache_size.saturating_mul(1 << 20),
             spool_bytes: self.spool_size.saturating_mul(1 << 20),
@@ -146,16 +160,18 @@ pub struct LocalFarm {
     pub agent: JoinHandle<Result<()>>,
     stop_agent: CancellationToken,
     postgres: Option<Postgres>,
+    folder: PathBuf,
     _lock: File,
 }
 
 impl LocalFarm {
     /// Without `options` it is a farm for one run: on a free port, for its own user, and with no
-    /// other agents to wait for.
+    /// other agents to wait for. Without `database` it starts a private one.
     pub async fn start(
         data: &Data,
         agent: &AgentOptions,
         options: Option<&ServerOptions>,
+        database: Option<PgConnectOptions>,
     ) -> Result<LocalFarm> {
         let folder = data.private("")?.canonicalize()?;
         let lock = File::create(folder.join("lock"))
@@ -179,7 +195,7 @@ impl LocalFarm {
         };
         let (cases_user, agent) =
             (agent.account()?.map(|account| account.user), agent.discover(data, for_one_run).await?);
-        let (database, postgres) = match database_url()? {
+        let (database, postgres) = match database {
             Some(database) => (database, None),
             None => Postgres::start(&folder, cases_user)
                 .await
@@ -208,10 +224,11 @@ impl LocalFarm {
         if let Some(ended) = joined.run_until_cancelled(&mut agent).await {
             return Err(ended?.err().context("the agent stopped at once")?);
         }
-        Ok(LocalFarm { server, name, devices, agent, stop_agent, postgres, _lock: lock })
+        Ok(LocalFarm { server, name, devices, agent, stop_agent, postgres, folder, _lock: lock })
     }
 
     pub async fn stop(self) {
+        let _ = std::fs::remove_file(self.folder.join(CLIENT_ENV));
         self.stop_agent.cancel();
         if !self.agent.is_finished() {
             let _ = self.agent.await;

@@ -3,6 +3,7 @@
 mod address;
 mod client;
 mod commands;
+mod demo;
 mod exit;
 mod farm;
 mod listener;
@@ -17,7 +18,9 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
-use crate::commands::{apply, build, cases, devices, exec, import, init, register, run, runs, serve, token};
+use crate::commands::{
+    apply, build, cases, devices, exec, failures, import, init, register, run, runs, serve, token,
+};
 use crate::exit::{Exit, Failure};
 
 /// A distributed GPU test farm.
@@ -45,6 +48,8 @@ enum Command {
     Cancel(runs::Cancel),
     /// Run a run's failed and unfinished cases again
     Rerun(runs::Rerun),
+    /// List failure groups, or show one with its diagnosis
+    Failures(failures::Arguments),
     /// Store a file of sweeps, expectations, projects and destinations
     Apply(apply::Arguments),
     /// Print hip-tests' lists of disabled cases as expectations, for `apply`
@@ -53,6 +58,8 @@ enum Command {
     Build(build::Arguments),
     /// Start a whole farm on this machine: database, coordinator, dashboard and agent
     Up(Box<serve::Up>),
+    /// Fill a farm of its own with three weeks of simulated runs and planted faults, and serve it
+    Demo(demo::Arguments),
     /// Start a coordinator with its dashboard, on DATABASE_URL
     Server(serve::Server),
     /// Offer this host's GPUs to a farm
@@ -84,6 +91,8 @@ impl Command {
             Command::Runs(arguments) => runs::list(arguments).await,
             Command::Logs(arguments) => runs::logs(arguments).await,
             Command::Cancel(arguments) => runs::cancel(arguments).await,
+            Command::Failures(arguments) => failures::execute(arguments).await,
+            Command::Demo(arguments) => demo::execute(arguments).await,
             Command::Apply(arguments) => apply::execute(arguments).await,
             Command::Expect(arguments) => apply::convert(arguments),
             Command::Build(arguments) => build::execute(arguments).await,

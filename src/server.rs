@@ -22,6 +22,7 @@ use crate::listener;
 /// How long requests get to finish when a server stops.
 pub const DRAIN_TIME: Duration = Duration::from_secs(5);
 const QUARANTINE_CAP: u8 = 25;
+const DIAGNOSIS_BUDGET: &str = "30m";
 const LEASE_PERIOD: &str = "20s";
 const ANY_LOOPBACK_PORT: &str = "127.0.0.1:0";
 
@@ -51,8 +52,15 @@ pub struct ServerOptions {
     /// The share of each architecture's devices, and at least one, that the farm may quarantine by itself
     #[arg(long, value_name = "PERCENT", default_value_t = QUARANTINE_CAP, value_parser = clap::value_parser!(u8).range(..=100))]
     quarantine_cap: u8,
+    /// The device time that the experiments for one failure group may take. 0 turns diagnosis off
+    #[arg(long, value_name = "TIME", env = "HIPFARM_DIAGNOSIS_BUDGET", default_value = DIAGNOSIS_BUDGET, value_parser = budget)]
+    diagnosis_budget: Duration,
     #[command(flatten)]
     oidc: OidcOptions,
+}
+
+fn budget(text: &str) -> Result<Duration, Invalid> {
+    if text == "0" { Ok(Duration::ZERO) } else { parse_duration(text) }
 }
 
 fn lease_period(text: &str) -> Result<Duration, Invalid> {
@@ -102,7 +110,17 @@ impl ServerOptions {
             plain_text: PlainText::default(),
             lease_period: lease_period(LEASE_PERIOD).expect("a sound default"),
             quarantine_cap: QUARANTINE_CAP,
+            diagnosis_budget: Duration::ZERO,
             oidc: OidcOptions::default(),
+        }
+    }
+
+    /// Nothing of it comes from the environment, which may be set up for a real farm.
+    pub fn for_demo(listen: String) -> ServerOptions {
+        ServerOptions {
+            listen,
+            diagnosis_budget: budget(DIAGNOSIS_BUDGET).expect("a sound default"),
+            ..ServerOptions::private()
         }
     }
 
@@ -168,6 +186,7 @@ impl Server {
             built_in,
             lease_period,
             quarantine_cap,
+            diagnosis_budget: options.diagnosis_budget,
             only_for,
         })
         .await?;

@@ -28,7 +28,7 @@ pub async fn discover(settings: &Settings, place: &Workplace, host: &str, agent:
     let inherited: Vec<_> =
         MASKS.iter().filter_map(|&name| Some((name, std::env::var(name).ok()?))).collect();
     let mut all = match settings.simulate {
-        Some(count) => simulated(count, agent)?,
+        Some(count) => simulated(count, &settings.simulated_archs, agent)?,
         None => match real(place.account.as_ref(), place, &inherited).await {
             // NVIDIA's device files are made on first use, which takes root.
             Err(_) if place.account.is_some() && real(None, place, &inherited).await.is_ok() => {
@@ -49,14 +49,20 @@ pub async fn discover(settings: &Settings, place: &Workplace, host: &str, agent:
     Ok(Devices { all, inherited })
 }
 
-fn simulated(count: usize, agent: &str) -> Result<Vec<Device>> {
+fn simulated(count: usize, archs: &[String], agent: &str) -> Result<Vec<Device>> {
     ensure!(
         count <= limits::DEVICES_PER_HOST,
         "a host can have at most {} devices",
         limits::DEVICES_PER_HOST
     );
     let model = crate::worker::describe(Backend::Sim).map_err(anyhow::Error::msg)?.remove(0);
-    Ok((0..count).map(|index| Device { uuid: format!("SIM-{agent}-{index}"), ..model.clone() }).collect())
+    let mut archs = archs.iter().cycle().map(|name| format!("{}-{name}", model.arch));
+    let device = |index| Device {
+        uuid: format!("SIM-{agent}-{index}"),
+        arch: archs.next().unwrap_or(model.arch.clone()),
+        ..model.clone()
+    };
+    Ok((0..count).map(device).collect())
 }
 
 async fn real(

@@ -39,6 +39,10 @@ pub struct Settings {
     pub data: PathBuf,
     /// This many simulated devices, in place of the real ones.
     pub simulate: Option<usize>,
+    /// Names for their architectures, which take turns. With none they are all `sim`.
+    pub simulated_archs: Vec<String>,
+    /// In place of the machine's own name.
+    pub host: Option<String>,
     pub workers_per_device: Option<u32>,
     pub cache_bytes: u64,
     pub spool_bytes: u64,
@@ -82,7 +86,7 @@ impl Agent {
         let data = &settings.data;
         let (lock, key) =
             claim_folder(data).with_context(|| format!("can't use {} for the agent", data.display()))?;
-        let host = nix::unistd::gethostname()?.to_string_lossy().into_owned();
+        let host = settings.host.clone().unwrap_or(nix::unistd::gethostname()?.to_string_lossy().into());
         // Or a case of the same user could read the token from this process's environment or memory.
         nix::sys::prctl::set_dumpable(false)?;
         let place = workplace::Workplace::open(&settings, &short_name(&key))?;

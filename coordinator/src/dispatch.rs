@@ -175,6 +175,8 @@ fn lease(queue: &OpenQueue, seat: &Seat, cases: &[Case], claimed: &Claimed) -> L
         probe: handling.probe.unwrap_or_default().into(),
         repeats: queue.repeats.unwrap_or(0) as u32,
         only_disabled: queue.only_disabled,
+        case_ms: handling.case_ms,
+        is_last: queue.is_experiment,
         environment: queue.env.0.clone().into_iter().collect(),
         runtime: queue.runtime.as_deref().map(|runtime| match runtime {
             Runtime::Bundle(bundle) => wire::lease::Runtime::RuntimeBundle(bundle.to_string()),

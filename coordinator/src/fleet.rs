@@ -57,6 +57,10 @@ impl Fleet {
         Fleet { members, by_uuid, alike }
     }
 
+    pub fn all(&self) -> &[Member] {
+        &self.members
+    }
+
     pub fn by_id(&self, id: i32) -> Option<&Member> {
         self.members.binary_search_by_key(&id, |member| member.id).ok().map(|index| &self.members[index])
     }

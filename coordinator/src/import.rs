@@ -9,6 +9,7 @@ use hipfarm_proto::{Case, Counts, Invalid, limits, require, suite, text};
 use hipfarm_reports::Reported;
 use tokio::sync::mpsc;
 
+use crate::gate::Outcomes;
 use crate::store::attempts::NewAttempt;
 use crate::store::runs::{Context, NewRun, Source};
 use crate::{Caller, Coordinator, Error, Result, seal, store};
@@ -112,6 +113,8 @@ impl Coordinator {
             seal::reason_for(&counts, conclusion),
         )
         .await?;
+        let outcomes = Outcomes { run: &run, ids: ids.into(), verdicts: &verdicts, variants: &variants };
+        self.group_failures(db, &outcomes, &vec![0; verdicts.len()]).await?;
         store::audit::record(db, &caller.name, "run.import", &format!("run {} of {suite}", run.id)).await?;
         transaction.commit().await?;
         self.run(run.id()).await

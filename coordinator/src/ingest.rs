@@ -106,9 +106,10 @@ impl Changes {
             self.ended_unseen.push((lease.run_id, made.position as i32));
         }
         let attempt = NewAttempt::leased(lease, lease.watermark, made);
-        if attempt.is_suspicious() && lease.sealed {
+        let is_suspicious = attempt.is_suspicious() && !lease.expects_failures;
+        if is_suspicious && lease.sealed {
             self.late.insert(lease.run_id, lease.project.clone());
-        } else if attempt.is_suspicious() && !lease.is_trial {
+        } else if is_suspicious {
             let (count, first) =
                 self.failures.entry((lease.run_id, lease.device_id)).or_insert((0, lease.id));
             (*count, *first) = (*count + 1, lease.id.min(*first));

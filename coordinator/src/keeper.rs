@@ -22,7 +22,13 @@ const STEP_TIME: Duration = Duration::from_secs(300);
 
 impl Coordinator {
     pub(crate) async fn keep(self: Arc<Self>) {
-        tokio::join!(self.advance_runs(), self.reap_leases(), self.keep_appointments(), self.keep_up());
+        tokio::join!(
+            self.advance_runs(),
+            self.reap_leases(),
+            self.keep_appointments(),
+            self.diagnose(),
+            self.keep_up()
+        );
     }
 
     /// A farm for one run leaves these to a lasting one.
@@ -39,6 +45,18 @@ impl Coordinator {
                 .filter_map(Result::err)
                 .take(1)
                 .for_each(|error| tracing::warn!("sweeps are stuck for now: {error}"));
+        }
+    }
+
+    async fn diagnose(&self) {
+        let mut sealed = self.signals.sealed.subscribe();
+        while self.only_for.is_none() && !self.diagnosis_budget.is_zero() {
+            let _ = tokio::time::timeout(TICK, sealed.recv()).await;
+            // One round serves for all that were sealed meanwhile.
+            sealed = sealed.resubscribe();
+            if let Err(error) = promptly(STEP_TIME, self.advance_diagnoses()).await {
+                tracing::debug!("diagnoses are stuck for now: {error}");
+            }
         }
     }
 

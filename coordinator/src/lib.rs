@@ -14,6 +14,7 @@ mod ingest;
 mod keeper;
 mod metrics;
 mod outbox;
+mod overview;
 mod plan;
 mod requeue;
 mod results;
@@ -25,6 +26,7 @@ mod store;
 mod submit;
 mod suites;
 mod sweeps;
+mod triage;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -42,6 +44,7 @@ pub use error::{Error, Result};
 pub use import::Upload;
 pub use results::ResultFilter;
 pub use store::runs::RunFilter;
+pub use triage::GroupFilter;
 
 /// The actor in the audit log, for what the farm does by itself.
 pub const FARM: &str = "hipfarm";
@@ -54,6 +57,8 @@ pub struct Settings {
     pub lease_period: Duration,
     /// The percentage of a variant's devices that the farm may quarantine by itself.
     pub quarantine_cap: u8,
+    /// The device time that one failure group's experiments may take. With none there are none.
+    pub diagnosis_budget: Duration,
     /// Set for a farm that exists for one submitter's run. It leaves others' runs alone, and waits
     /// for no device that is offline, since no further agent will come.
     pub only_for: Option<String>,
@@ -74,6 +79,7 @@ pub struct Coordinator {
     ingest_db: sqlx::PgPool,
     lease_period: Duration,
     quarantine_cap: u8,
+    diagnosis_budget: Duration,
     pub access: Access,
     pub blobs: Blobs,
     built_in: BuiltIn,
@@ -105,6 +111,7 @@ impl Coordinator {
             ingest_db: store::ingest_pool(&settings.database),
             lease_period: settings.lease_period,
             quarantine_cap: settings.quarantine_cap,
+            diagnosis_budget: settings.diagnosis_budget,
             access: Access::new(db.clone()),
             db,
             blobs: settings.blobs,

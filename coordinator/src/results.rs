@@ -1,13 +1,13 @@
 //! A run's results, and a case's history.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 
-use hipfarm_proto::api::{CaseHistory, CaseResult, Each, HistoryEntry, Page, Variant};
+use hipfarm_proto::api::{CaseHistory, CaseResult, Each, FlakeRate, HistoryEntry, Page, Variant};
 use hipfarm_proto::{Digest, Outcome, RunId, Verdict, text};
 use sqlx::PgConnection;
 
 use crate::store::attempts::AttemptRow;
-use crate::store::runs::RunRow;
+use crate::store::runs::{RunRow, Source};
 use crate::{Coordinator, Error, Result, seal, store};
 
 /// Which of a run's results to give. By default, all.
@@ -15,8 +15,11 @@ use crate::{Coordinator, Error, Result, seal, store};
 pub struct ResultFilter {
     /// Empty means any, and also results that have none yet.
     pub verdicts: Vec<Verdict>,
-    /// Text in the case's name or group, in any letter case.
+    /// Text in the case's name or group, or once the run has ended in a failure's message, in any letter case.
     pub search: Option<String>,
+    pub group: Option<String>,
+    pub arch: Option<String>,
+    pub failure_group: Option<i64>,
     /// Only cases that have been running for a while.
     pub running: bool,
 }
@@ -76,8 +79,90 @@ fn explain<'a>(
     (Some(message).filter(|message| !message.is_empty()), Some(row))
 }
 
+/// The architecture at each position of a run, or an empty name where that is not known.
+pub struct Archs {
+    /// By target.
+    asked: Vec<String>,
+    cases: usize,
+    ran: Vec<i16>,
+    variants: HashMap<i16, Variant>,
+}
+
+impl Archs {
+    pub fn at(&self, position: usize) -> &str {
+        let ran = self.ran.get(position).and_then(|variant| self.variants.get(variant)?.arch.as_deref());
+        ran.unwrap_or(&self.asked[position / self.cases])
+    }
+}
+
+fn flake_rates<'a>(entries: impl Iterator<Item = (&'a HistoryEntry, bool)>) -> Vec<FlakeRate> {
+    let mut rates = BTreeMap::new();
+    for (entry, is_flake) in
+        entries.filter(|(it, _)| it.verdict == Verdict::Passed || it.verdict.fails_run(true))
+    {
+        let variant = Variant { device: None, ..entry.variant.clone() };
+        let rate = rates.entry(variant.to_string()).or_insert(FlakeRate { variant, flakes: 0, results: 0 });
+        rate.flakes += u64::from(is_flake || entry.verdict == Verdict::Flaky);
+        rate.results += 1;
+    }
+    rates.into_values().collect()
+}
+
 impl Coordinator {
-    async fn verdicts(&self, db: &mut PgConnection, run: &RunRow) -> Result<seal::Provisional> {
+    pub(crate) async fn archs_of(&self, db: &mut PgConnection, run: &RunRow) -> Result<Archs> {
+        let targets = run.targets.len().max(1);
+        let cases = (run.planned as usize / targets).max(1);
+        let asked =
+            (0..targets).map(|target| run.variant_at((target * cases) as u32, None).arch.unwrap_or_default());
+        let ran = if run.sealed_at.is_some() {
+            store::history::outcomes(db, run.id()).await?.1
+        } else {
+            Vec::new()
+        };
+        Ok(Archs { asked: asked.collect(), cases, ran, variants: store::devices::variants(db).await? })
+    }
+
+    /// The group of each of the run's cases.
+    pub(crate) async fn groups_of(&self, db: &mut PgConnection, run: &RunRow) -> Result<Vec<String>> {
+        match run.case_list_id.filter(|_| run.source != Source::Import) {
+            Some(list) => {
+                Ok(self.case_lists.cases(db, list).await?.iter().map(|case| case.group.clone()).collect())
+            }
+            None => {
+                let ids = self.ids_of(db, run).await?;
+                store::cases::groups(db, &ids).await
+            }
+        }
+    }
+
+    /// Whether the result at each position meets the filter's conditions on its case, variant and failure.
+    async fn sieve(&self, db: &mut PgConnection, run: &RunRow, filter: &ResultFilter) -> Result<Vec<bool>> {
+        let (ids, mut kept) = (self.ids_of(db, run).await?, vec![true; run.planned as usize]);
+        let mut keep = |wanted: &dyn Fn(usize) -> bool| {
+            kept.iter_mut().enumerate().for_each(|(at, kept)| *kept &= wanted(at))
+        };
+        if let Some(search) = &filter.search {
+            text::check_label("the search", search)?;
+            let cases = store::cases::search(db, run.suite_id, search).await?;
+            let failures = store::failures::positions(db, run.id, None, Some(search)).await?;
+            keep(&|at| cases.contains(&ids[at % ids.len()]) || failures.contains(&(at as i32)));
+        }
+        if filter.failure_group.is_some() {
+            let failures = store::failures::positions(db, run.id, filter.failure_group, None).await?;
+            keep(&|at| failures.contains(&(at as i32)));
+        }
+        if let Some(group) = &filter.group {
+            let groups = self.groups_of(db, run).await?;
+            keep(&|at| groups[at % groups.len()] == *group);
+        }
+        if let Some(arch) = &filter.arch {
+            let archs = self.archs_of(db, run).await?;
+            keep(&|at| archs.at(at).eq_ignore_ascii_case(arch));
+        }
+        Ok(kept)
+    }
+
+    pub(crate) async fn verdicts(&self, db: &mut PgConnection, run: &RunRow) -> Result<seal::Provisional> {
         match run.sealed_at {
             Some(_) => store::history::verdicts(db, run.id()).await.map(Into::into),
             None => self.recounts.of(db, run).await,
@@ -97,15 +182,11 @@ impl Coordinator {
         let Some(list) = run.case_list_id else { return Ok(Page::whole(Vec::new())) };
         let (ids, verdicts) =
             (self.case_lists.ids(&mut db, list).await?, self.verdicts(&mut db, &run).await?);
-        let mut found: Option<HashSet<i32>> = None;
-        if let Some(search) = &filter.search {
-            text::check_label("the search", search)?;
-            found = Some(store::cases::search(&mut db, run.suite_id, search).await?);
-        }
+        let kept = self.sieve(&mut db, &run, filter).await?;
         let running = store::live::of_run(&mut db, &run).await?;
         let wanted = |&position: &usize| {
             (filter.verdicts.is_empty() || verdicts[position].is_some_and(|it| filter.verdicts.contains(&it)))
-                && found.as_ref().is_none_or(|found| found.contains(&ids[position % ids.len()]))
+                && kept[position]
                 && (!filter.running
                     || (verdicts[position].is_none() && running.contains_key(&(position as u32))))
         };
@@ -120,6 +201,7 @@ impl Coordinator {
         let mut attempts = store::attempts::of_positions(&mut db, &run, &page.items).await?;
         let places: Vec<_> = page.items.iter().map(|&position| (id.0, position)).collect();
         let mut measurements = store::measurements::summaries(&mut db, &places, false).await?;
+        let groups = store::failures::at(&mut db, &places).await?;
         Ok(page.map(|position| {
             let (case, verdict) = (&cases[&case_at(position)], verdicts[position as usize]);
             let attempts = attempts.remove(&position).unwrap_or_default();
@@ -134,6 +216,7 @@ impl Coordinator {
                 verdict,
                 message,
                 reproduce: telling.and_then(|attempt| attempt.reproduce.clone()),
+                failure_group: groups.get(&(id.0, position)).map(|(group, _)| *group),
                 variant: run.variant_at(
                     position as u32,
                     telling.or(attempts.last()).and_then(|it| it.variant.as_ref()),
@@ -159,11 +242,11 @@ impl Coordinator {
         Ok(result)
     }
 
-    /// The output of each of a result's attempts, in their order.
-    pub async fn outputs(&self, id: RunId, position: u32) -> Result<Vec<Vec<u8>>> {
+    /// Attempts are counted from 0, in the order in which their result lists them.
+    pub async fn output(&self, id: RunId, position: u32, attempt: usize) -> Result<Option<Vec<u8>>> {
         let mut db = self.db.acquire().await?;
         let run = self.run_row(&mut db, id).await?;
-        store::attempts::outputs(&mut db, &run, position.into()).await
+        store::attempts::output(&mut db, &run, position.into(), attempt.try_into().unwrap_or(i64::MAX)).await
     }
 
     /// The blob that holds a file which an attempt left.
@@ -191,7 +274,7 @@ impl Coordinator {
         let places: Vec<_> =
             found.iter().flat_map(|it| it.positions.iter().map(|&position| (it.run.id, position))).collect();
         let mut measurements = store::measurements::summaries(&mut db, &places, false).await?;
-        let mut items = Vec::new();
+        let (groups, mut items) = (store::failures::at(&mut db, &places).await?, Vec::new());
         for in_run in &found {
             for (index, &position) in in_run.positions.iter().enumerate() {
                 items.push(HistoryEntry {
@@ -200,11 +283,14 @@ impl Coordinator {
                     build: in_run.run.request.build.clone(),
                     created_at: in_run.run.created_at,
                     verdict: Verdict::from_repr(in_run.verdicts[index] as u8).unwrap_or(Verdict::NotRun),
+                    failure_group: groups.get(&(in_run.run.id, position)).map(|(group, _)| *group),
                     variant: in_run.run.variant_at(position as u32, variants.get(&in_run.variant_ids[index])),
                     measurements: measurements.remove(&(in_run.run.id, position)).unwrap_or_default(),
                 });
             }
         }
+        let is_flake = |place| groups.get(place).is_some_and(|(_, is_flake)| *is_flake);
+        let flake_rates = flake_rates(items.iter().zip(places.iter().map(is_flake)));
         let history = Page { items, next_cursor };
         Ok(CaseHistory {
             id,
@@ -213,6 +299,7 @@ impl Coordinator {
             case: case.name,
             kind: case.kind,
             history,
+            flake_rates,
         })
     }
 }

@@ -114,6 +114,7 @@ impl Coordinator {
             baseline: row.baseline_id.map(RunId),
             gate: row.gate.map(|gate| gate.0),
             sweep: row.sweep,
+            experiment_of: row.experiment_of,
             expected_end,
             suite: row.suite,
             digest: row.digest,

@@ -98,7 +98,11 @@ impl RunRow {
             && self.sweep.is_none()
             && !self.is_trial
             && !self.request.is_experiment();
-        let topics = [(Topic::Run, true), (Topic::Failure, is_news), (Topic::Status, self.has_status())];
+        let topics = [
+            (Topic::Run, self.experiment_of.is_none()),
+            (Topic::Failure, is_news),
+            (Topic::Status, self.has_status()),
+        ];
         topics.into_iter().filter_map(|(topic, applies)| applies.then_some(topic)).collect()
     }
 }
@@ -119,7 +123,7 @@ impl Coordinator {
         let known = store::lessons::load(db, &ids, run.is_simulated()).await?;
         let mut learnt = HashMap::<i32, Lesson>::new();
         let mut verdicts = vec![Verdict::NotRun; run.planned as usize];
-        let mut variants = vec![0; run.planned as usize];
+        let (mut variants, mut devices) = (vec![0; run.planned as usize], vec![0; run.planned as usize]);
         let note = |position: usize, verdict, attempts: &[Evidence]| {
             // Some of a case's repeats may have passed when the run was cut short.
             let is_unfinished = !attempts.iter().any(|attempt| attempt.settles);
@@ -129,7 +133,8 @@ impl Coordinator {
                 verdict
             };
             verdicts[position] = verdict;
-            variants[position] = attempts.last().map_or(0, |attempt| attempt.variant_id);
+            (variants[position], devices[position]) =
+                attempts.last().map_or((0, 0), |it| (it.variant_id, it.device_id));
             let index = position % ids.len();
             let lesson = learnt
                 .entry(ids[index])
@@ -138,17 +143,16 @@ impl Coordinator {
             lesson.learn(occasion, index, cases[index].isolation() == Isolation::Shared, verdict, &seen);
         };
         judge(db, run, note).await?;
-        learnt.retain(|id, lesson| {
-            !run.is_trial && !run.request.only_disabled && known.get(id) != Some(lesson)
-        });
+        learnt.retain(|id, lesson| !run.is_aside() && known.get(id) != Some(lesson));
         store::lessons::save(db, learnt, run.is_simulated()).await?;
 
         let counts: Counts = verdicts.iter().copied().collect();
         // A cancel or a deadline that came after the last result changes nothing.
         let cut_short = cut_short.filter(|_| counts.total() == 0 || counts.of(Verdict::NotRun) > 0);
         let (mut conclusion, mut gate) = (counts.conclusion(run.is_built_in()), None);
+        let outcomes = Outcomes { run, ids, verdicts: &verdicts, variants: &variants };
+        self.group_failures(db, &outcomes, &devices).await?;
         if run.baseline_id.is_some() {
-            let outcomes = Outcomes { run, ids, verdicts: &verdicts, variants: &variants };
             let changes =
                 gate.insert(self.changes(db, &outcomes, run.baseline_id).await?.map(|all| all.len() as u64));
             conclusion =

@@ -164,8 +164,8 @@ impl Coordinator {
     pub async fn rerun(&self, caller: &Caller, id: RunId, all: bool, key: Option<&str>) -> Result<Run> {
         let earlier = self.run_row(&mut *self.db.acquire().await?, id).await?;
         require!(
-            earlier.source != Source::Import && !earlier.is_trial,
-            "run {id} is an import or a trial, so it can't be run again"
+            earlier.source != Source::Import && !earlier.is_trial && earlier.experiment_of.is_none(),
+            "run {id} is an import, a trial or an experiment, so it can't be run again"
         );
         let mut request = earlier.again()?;
         if !all && earlier.planned > 0 {
@@ -224,7 +224,7 @@ impl Coordinator {
 
 impl RunRow {
     /// Its request, held to the very upload that it ran.
-    fn again(&self) -> Result<RunRequest> {
+    pub(crate) fn again(&self) -> Result<RunRequest> {
         let mut request = RunRequest { supersede: false, ..self.request.0.clone() };
         if let Some(bundle) = self.digest.as_ref().filter(|_| self.source == Source::Bundle) {
             (request.suite, request.bundle) = (None, Some(bundle.parse()?));

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use chrono::{DateTime, TimeDelta, Utc};
 use hipfarm_proto::api::{
-    DEFAULT_PROJECT, DeviceState, DigestRun, Event, Night, NightDigest, NightState, Page,
+    DEFAULT_PROJECT, DigestRun, Event, FleetDevice, Night, NightDigest, NightState, Page,
 };
 use hipfarm_proto::settings::{Sweep, Topic};
 use hipfarm_proto::{limits, text};
@@ -171,8 +171,7 @@ impl Coordinator {
             .into_iter()
             .filter(is_concerned)
             .map(|it| it.device);
-        let devices_out =
-            fleet.filter(|device| !matches!(device.state, DeviceState::Idle | DeviceState::Busy)).collect();
+        let devices_out = fleet.filter(FleetDevice::is_out).collect();
         Ok(NightDigest { night, runs, devices_out })
     }
 }

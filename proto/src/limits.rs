@@ -46,3 +46,6 @@ pub const EVIDENCE_LINES: usize = 50;
 pub const REPEATS: u32 = 10_000;
 pub const VARIABLES_PER_RUN: usize = 100;
 pub const RUNS_PER_SWEEP: usize = 200;
+/// Past this many, a run's further failures share one group.
+pub const NEW_GROUPS_PER_RUN: usize = 1000;
+pub const COMMENTS_PER_GROUP: usize = 1000;

@@ -38,6 +38,11 @@ impl Globs {
         Ok(Globs { globs, exact: patterns.iter().cloned().collect() })
     }
 
+    /// The pattern for this name alone.
+    pub fn escape(name: &str) -> String {
+        name.chars().flat_map(|c| "*?[]{}\\".contains(c).then_some('\\').into_iter().chain([c])).collect()
+    }
+
     pub fn matches(&self, name: &str) -> bool {
         self.exact.contains(name) || self.globs.is_match(name)
     }

@@ -153,6 +153,10 @@ impl Counts {
         self.0.values().sum()
     }
 
+    pub fn failures(&self) -> u64 {
+        self.0.iter().filter(|(verdict, _)| verdict.fails_run(true)).map(|(_, count)| count).sum()
+    }
+
     pub fn any_passed(&self) -> bool {
         self.of(Verdict::Passed) + self.of(Verdict::UnexpectedPass) > 0
     }

@@ -15,13 +15,16 @@ pub struct Details {
     /// Whose share of the fleet it takes, and whose branches count [default: default]
     #[arg(long, value_name = "NAME", env = "HIPFARM_PROJECT")]
     pub project: Option<String>,
+    /// The branch that it was built from, for --baseline and sweeps to find
     #[arg(long, value_name = "NAME")]
     pub branch: Option<String>,
+    /// The commit that it was built from, which gets the status
     #[arg(long, value_name = "SHA")]
     pub commit: Option<String>,
     /// Its place among its branch's builds, such as a count of commits
     #[arg(long, value_name = "N")]
     pub position: Option<i64>,
+    /// Where to read about it, such as its CI job
     #[arg(long, value_name = "URL")]
     pub link: Option<String>,
     /// Upload this ROCm or CUDA installation, for the cases to load in place of each node's own

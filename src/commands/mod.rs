@@ -5,6 +5,7 @@ pub mod build;
 pub mod cases;
 pub mod devices;
 pub mod exec;
+pub mod failures;
 pub mod import;
 pub mod init;
 pub mod register;

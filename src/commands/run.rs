@@ -151,7 +151,8 @@ pub async fn execute(arguments: Arguments) -> Result<Exit, Failure> {
         eprintln!("{}: {}", run.title(), run.url);
         return Ok(reports.follow(&client, run, &interrupted).await?.conclusion.into());
     }
-    let farm = LocalFarm::start(&arguments.data, &arguments.agent, None).await?;
+    let farm =
+        LocalFarm::start(&arguments.data, &arguments.agent, None, crate::farm::database_url()?).await?;
     let run = async {
         let client = Client::new(farm.server.address(&farm.name, Role::Runner).await?)?;
         let run = submit(&client, prepared, &arguments.details, &interrupted).await?;

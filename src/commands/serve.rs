@@ -50,14 +50,13 @@ fn log_devices(devices: &[Device]) {
 
 pub async fn up(Up { data, server, agent }: Up) -> Result<(), Failure> {
     let stop = farm::on_signal()?;
-    let mut farm = LocalFarm::start(&data, &agent, Some(&server)).await?;
+    let mut farm = LocalFarm::start(&data, &agent, Some(&server), farm::database_url()?).await?;
     log_devices(&farm.devices);
     let serve = async {
         announce(&farm, &data.path()).await?;
         stop.run_until_cancelled(&mut farm.agent).await.unwrap_or(Ok(Ok(())))?
     };
     let ended = serve.await;
-    let _ = std::fs::remove_file(data.path().join(CLIENT_ENV));
     farm.stop().await;
     Ok(ended?)
 }
@@ -69,7 +68,7 @@ fn write_private(path: &Path, text: &str) -> Result<()> {
     Ok(file.persist(path).map(drop)?)
 }
 
-async fn announce(LocalFarm { server, .. }: &LocalFarm, data: &Path) -> Result<()> {
+pub async fn announce(LocalFarm { server, .. }: &LocalFarm, data: &Path) -> Result<()> {
     // The token stays the same across restarts, so that shells which have read it keep working.
     let kept = data.join("admin.token");
     let mut token = std::fs::read_to_string(&kept).unwrap_or_default();

@@ -23,3 +23,4 @@ mod puppet;
 mod scheduling;
 mod support;
 mod sweeps;
+mod triage;

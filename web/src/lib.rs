@@ -19,6 +19,7 @@ use hipfarm_coordinator::{Coordinator, Error};
 use hipfarm_proto::api::Run;
 
 pub use crate::oidc::{Provider, RoleRule};
+pub use crate::pages::set_banner;
 use crate::problem::Answer;
 
 #[derive(Clone)]

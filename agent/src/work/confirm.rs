@@ -6,19 +6,12 @@
 //! Predecessors are looked into first, on an ordinary lane, since a process of its own is enough
 //! to be rid of them. Only what that leaves open needs the device cleared.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
-
-use futures::future::join_all;
 use hipfarm_proto::{ALONE_RUNS, Attempt, Outcome, Purpose, REPLAYS};
 
-use super::execution::{Company, Ended, Execution, Place};
+use super::execution::{Company, Ended, Place};
+use super::replay;
 use super::reporter::Reporter;
 use super::run::Task;
-
-/// Lets replayed neighbours get going before the case does.
-const HEAD_START: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Finding {
@@ -141,55 +134,10 @@ impl Inquiry<'_> {
         self.reporter.attempt(&self.failure.task, attempt, settles).await;
     }
 
-    /// Runs the case in a new process, in this company.
     async fn run(&self, purpose: Purpose, company: &Company) -> Attempt {
-        let (task, is_over) = (&self.failure.task, AtomicBool::new(false));
-        let tasks = [&company.before[..], std::slice::from_ref(task)].concat();
-        if self.place.pass.is_none() {
-            self.place.host.pool.vacate(self.place.devices).await;
+        Attempt {
+            purpose: purpose.into(),
+            ..replay::in_company(self.place, &self.failure.task, company).await
         }
-        let case = async {
-            if !company.beside.is_empty() {
-                tokio::time::sleep(HEAD_START).await;
-            }
-            let attempt = self.attempt_of_last(&tasks).await;
-            is_over.store(true, Ordering::Relaxed);
-            attempt
-        };
-        // A neighbour is left to finish, since half a case may leave what spoils the next trial.
-        let keep_running = async |neighbour: &Arc<Task>| {
-            while !is_over.load(Ordering::Relaxed) {
-                if self.attempt_of_last(std::slice::from_ref(neighbour)).await.outcome() == Outcome::NotRun {
-                    break;
-                }
-            }
-        };
-        let (mut attempt, _) = tokio::join!(case, join_all(company.beside.iter().map(keep_running)));
-        attempt.neighbours += company.beside.len() as u32;
-        Attempt { purpose: purpose.into(), company: describe(company), ..attempt }
     }
-
-    async fn attempt_of_last(&self, tasks: &[Arc<Task>]) -> Attempt {
-        let mut execution = Execution::start(self.place, tasks, true).await;
-        let mut attempt = Attempt::new(Outcome::NotRun, "its company ended the process first");
-        while let Some(ended) = execution.next().await {
-            if tasks.last().is_some_and(|last| Arc::ptr_eq(last, &ended.task)) {
-                attempt = ended.attempt;
-            }
-        }
-        attempt
-    }
-}
-
-fn describe(company: &Company) -> String {
-    let part = |word, tasks: &[Arc<Task>]| {
-        let names: Vec<&str> = tasks.iter().take(4).map(|task| task.case.name.as_str()).collect();
-        let more = (tasks.len() > names.len()).then(|| format!(" and {} more", tasks.len() - names.len()));
-        (!tasks.is_empty()).then(|| format!("{word} {}{}", names.join(", "), more.unwrap_or_default()))
-    };
-    [part("after", &company.before), part("beside", &company.beside)]
-        .into_iter()
-        .flatten()
-        .collect::<Vec<_>>()
-        .join("; ")
 }

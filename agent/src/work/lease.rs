@@ -22,6 +22,7 @@ use super::confirm::{Finding, Inquiry};
 use super::execution::{Company, Ended, Execution, Place};
 use super::gate::{Needs, Pass};
 use super::health::Found;
+use super::replay;
 use super::reporter::Reporter;
 use super::run::{Run, Task};
 use crate::processes;
@@ -61,6 +62,7 @@ pub async fn serve(host: Arc<Host>, device: usize, granted: Granted, queuing: on
         is_suspect: lease.suspect,
         probe,
         repeats: if probe == Probe::None { lease.repeats as usize } else { PROBE_REPEATS },
+        case_time: Duration::from_millis(lease.case_ms as u64),
         reporter,
     };
 
@@ -74,13 +76,8 @@ pub async fn serve(host: Arc<Host>, device: usize, granted: Granted, queuing: on
 
 /// A failure that an earlier lease reported, and did not live to confirm.
 fn resumed(task: &Arc<Task>, doubt: Doubt) -> Ended {
-    let Task { run, lease, position, .. } = &**task;
-    let companion = |case| {
-        Arc::new(Task { run: run.clone(), lease: *lease, position: *position, case, known_failure: false })
-    };
     let attempt = Attempt::new(doubt.outcome(), "");
-    let [before, beside] =
-        [doubt.before, doubt.beside].map(|cases| cases.into_iter().map(companion).collect());
+    let [before, beside] = [doubt.before, doubt.beside].map(|cases| task.companions(cases));
     Ended { task: task.clone(), attempt, company: Company { before, beside } }
 }
 
@@ -93,6 +90,8 @@ struct Work<'a> {
     is_suspect: bool,
     probe: Probe,
     repeats: usize,
+    /// Of a lane's time, as expected.
+    case_time: Duration,
     reporter: Reporter<'a>,
 }
 
@@ -157,7 +156,7 @@ impl<'a> Work<'a> {
             let keeps_first = self.host.gate.has_room(self.device);
             let queue = |(nth, job): (usize, Vec<Arc<Task>>)| {
                 let (pass, stays) = (
-                    self.queue(&job[0].case, false),
+                    self.host.gate.queue_for(self.length_of(&job), self.needs(&job[0].case, false)),
                     job[0].case.chain.is_some() || self.is_suspect || (nth == 0 && keeps_first),
                 );
                 self.run_job(pass, job, stays)
@@ -202,14 +201,15 @@ impl<'a> Work<'a> {
             .collect()
     }
 
-    fn queue(&self, case: &Case, confirming: bool) -> Pass<'a, Arc<Task>> {
+    fn needs(&self, case: &Case, confirming: bool) -> Needs {
         let alone = confirming || case.isolation() >= Isolation::Exclusive;
-        self.host.gate.queue(Needs {
-            devices: self.devices_for(case),
-            alone,
-            locks: case.locks.clone(),
-            polite: confirming,
-        })
+        Needs { devices: self.devices_for(case), alone, locks: case.locks.clone(), polite: confirming }
+    }
+
+    fn length_of(&self, job: &[Arc<Task>]) -> Duration {
+        let is_alone = job[0].case.isolation() >= Isolation::Exclusive;
+        self.case_time * job.len() as u32
+            / if is_alone { self.host.devices.all[self.device].lanes } else { 1 }
     }
 
     async fn announce(&self) {
@@ -233,8 +233,8 @@ impl<'a> Work<'a> {
         }
         self.announce().await;
         let place = Place { host: self.host, devices: &pass.devices, pass: Some(&pass) };
-        if self.repeats > 1 && !tasks[0].case.is_fixture() {
-            self.repeat(place, &tasks).await;
+        if tasks[0].case.replay.is_some() || (self.repeats > 1 && !tasks[0].case.is_fixture()) {
+            self.repeat(place, &tasks[0]).await;
             return self.leave(pass, None).await;
         }
         let (mut processes, mut doubtful, mut fault) = (vec![tasks], Vec::new(), None);
@@ -269,21 +269,19 @@ impl<'a> Work<'a> {
     }
 
     /// A probe goes on only while its case ends as expected.
-    async fn repeat(&self, place: Place<'_>, case: &[Arc<Task>]) {
-        for nth in 1..=self.repeats {
-            let mut execution = Execution::start(place, case, true).await;
-            while let Some(Ended { task, attempt, .. }) = execution.next().await {
-                let is_expected = match self.probe {
-                    Probe::ExpectingFailures => attempt.outcome().is_failure(),
-                    Probe::ExpectingPasses => attempt.outcome() == Outcome::Passed,
-                    Probe::None if self.run.only_disabled => attempt.outcome() == Outcome::Passed,
-                    Probe::None => !matches!(attempt.outcome(), Outcome::Skipped | Outcome::NotRun),
-                };
-                let settles = !is_expected || nth == self.repeats;
-                self.reporter.attempt(&task, attempt, settles).await;
-                if settles {
-                    return;
-                }
+    async fn repeat(&self, place: Place<'_>, task: &Arc<Task>) {
+        for nth in 1.. {
+            let attempt = replay::as_asked(place, task).await;
+            let is_expected = match self.probe {
+                Probe::ExpectingFailures => attempt.outcome().is_failure(),
+                Probe::ExpectingPasses => attempt.outcome() == Outcome::Passed,
+                Probe::None if self.run.only_disabled => attempt.outcome() == Outcome::Passed,
+                Probe::None => !matches!(attempt.outcome(), Outcome::Skipped | Outcome::NotRun),
+            };
+            let settles = !is_expected || nth >= self.repeats;
+            self.reporter.attempt(task, attempt, settles).await;
+            if settles {
+                return;
             }
         }
     }
@@ -323,7 +321,7 @@ impl<'a> Work<'a> {
 
     async fn look_into(&self, failure: Ended) {
         for clears_device in [false, true].into_iter().filter(|clears| *clears || failure.may_be_spoilt()) {
-            let mut pass = self.queue(&failure.task.case, clears_device);
+            let mut pass = self.host.gate.queue(self.needs(&failure.task.case, clears_device));
             let admitted = async {
                 let _waiting = self.host.uplink.waiting(self.lease);
                 if tokio::time::timeout(POLITE_WAIT, pass.admitted()).await.is_err() {
@@ -356,7 +354,7 @@ impl<'a> Work<'a> {
 
     /// Returns the digest of the uploaded listing.
     async fn list(&self) -> Result<String> {
-        let mut pass = self.queue(&Case::default(), false);
+        let mut pass = self.host.gate.queue(self.needs(&Case::default(), false));
         let waiting = self.host.uplink.waiting(self.lease);
         pass.admitted().await;
         drop(waiting);

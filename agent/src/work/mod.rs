@@ -13,6 +13,7 @@ mod health;
 mod lease;
 mod pool;
 mod pulse;
+mod replay;
 mod reporter;
 mod run;
 

@@ -42,6 +42,7 @@ pub struct Run {
     /// How many failures have been confirmed, and how much device time confirming has taken.
     confirming: watch::Sender<(u32, Duration)>,
     idle_rounds: AtomicU32,
+    most_idle_rounds: u32,
 }
 
 struct Setting {
@@ -60,6 +61,14 @@ pub struct Task {
 }
 
 impl Task {
+    /// Cases that run only as its company.
+    pub fn companions(&self, cases: Vec<Case>) -> Vec<Arc<Task>> {
+        let Task { run, lease, position, .. } = self;
+        let companion =
+            |case| Task { run: run.clone(), lease: *lease, position: *position, case, known_failure: false };
+        cases.into_iter().map(companion).map(Arc::new).collect()
+    }
+
     /// Holds an attempt against the runtime that it should have had, and against what is expected of it.
     pub fn hold_to_run(&self, attempt: &mut Attempt, device: &Device) {
         if let Some(stray) = self.run.runtime().and_then(|root| runtime::stray(root, &attempt.libraries)) {
@@ -91,6 +100,7 @@ impl Run {
             checkouts: vec![OnceCell::new(); devices],
             confirming: watch::Sender::default(),
             idle_rounds: AtomicU32::new(0),
+            most_idle_rounds: if lease.is_last { 1 } else { IDLE_ROUNDS },
         })
     }
 
@@ -179,7 +189,7 @@ impl Run {
         if Arc::strong_count(self) > 1 {
             self.idle_rounds.store(0, Ordering::Relaxed);
         }
-        self.idle_rounds.fetch_add(1, Ordering::Relaxed) < IDLE_ROUNDS
+        self.idle_rounds.fetch_add(1, Ordering::Relaxed) < self.most_idle_rounds
     }
 
     pub fn may_confirm(&self) -> bool {

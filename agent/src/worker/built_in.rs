@@ -77,7 +77,7 @@ fn open(device: &Device, kernel_cache: &str) -> Result<Gpu> {
     let Description { uuid, pci_address, arch, name, .. } = gpu.description();
     let is_the_one = uuid.as_ref().map_or(*pci_address == device.pci_address, |uuid| *uuid == device.uuid);
     ensure!(
-        is_the_one && (arch, name) == (&device.arch, &device.name),
+        is_the_one && *name == device.name && (*arch == device.arch || device.backend() == Backend::Sim),
         "the device's identity has changed: asked for {} ({}, {}), the runtime gave {} ({name}, {arch})",
         device.uuid,
         device.name,

@@ -17,8 +17,9 @@ const OVERHEAD_NS: u64 = MS / 50;
 /// A process costs about 0.3 s on a GPU, so it should get a good deal more work than that.
 const PROCESS_WORK_NS: std::ops::RangeInclusive<u64> = 1000 * MS..=30_000 * MS;
 const CASES_PER_PROCESS: usize = 2000;
-/// Bounds on a batch of cases that each get a process.
-const FRESH_WORK_NS: u64 = 4000 * MS;
+/// Bounds on a batch of cases that each get a process. Another run may have to wait while the batch
+/// holds its device.
+const FRESH_HOLD_NS: u64 = 500 * MS;
 const FRESH_CASES: usize = 256;
 /// One in this many shared cases runs fresh each time, to catch one that passes only in company.
 const FRESH_ROTATION: usize = 100;
@@ -172,12 +173,13 @@ pub fn cut(cases: &[Case], lessons: &[Lesson], occasion: Occasion, capacity: Cap
         } else {
             // Each takes a share of what is left, so that the devices end together.
             let takers = if terms.isolation == Isolation::Fresh { capacity.lanes } else { capacity.devices };
+            let most_ns = FRESH_HOLD_NS * (takers / capacity.devices) as u64;
             items.sort_by_key(|item| Reverse(item.cost_ns));
             take_batches(
                 &items,
                 terms,
                 FRESH_CASES,
-                |left| (left / (2 * takers as u64)).min(FRESH_WORK_NS),
+                |left| (left / (2 * takers as u64)).min(most_ns),
                 &mut batches,
             );
         }

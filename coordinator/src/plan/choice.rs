@@ -49,7 +49,8 @@ impl Coordinator {
             cases.iter_mut().for_each(|case| case.isolate(Isolation::Exclusive));
         }
         if request.repeat.is_some() {
-            cases.iter_mut().for_each(|case| case.isolate(Isolation::Fresh));
+            let isolation = if run.experiment_of.is_some() { Isolation::Exclusive } else { Isolation::Fresh };
+            cases.iter_mut().for_each(|case| case.isolate(isolation));
         }
         Ok(cases)
     }

@@ -61,7 +61,7 @@ impl Coordinator {
                 .await;
         }
 
-        let plan = store::suites::count_plan(db, run.suite_id).await?;
+        let plan = store::suites::count_plan(db, run.suite_id, !run.is_aside()).await?;
         let (list, ids) = store::case_lists::freeze(db, run.suite_id, &cases).await?;
         let lanes =
             targets.values().flatten().filter(|it| it.takes_work).map(|it| it.device.lanes as usize).sum();

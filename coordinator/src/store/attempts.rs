@@ -2,7 +2,7 @@ use std::collections::HashMap;
 
 use chrono::NaiveDate;
 use futures::stream::BoxStream;
-use hipfarm_proto::api::{AttemptSummary, Variant};
+use hipfarm_proto::api::{AttemptSummary, DeviceReading, Variant};
 use hipfarm_proto::wire::{CaseAttempt, Company};
 use hipfarm_proto::{Artifact, Attempt, Outcome, Purpose, Trial};
 use serde::{Deserialize, Serialize};
@@ -58,6 +58,10 @@ impl NewAttempt {
         trial.outcome.is_failure() && trial.purpose == Purpose::Planned && !trial.voided && !trial.expected
     }
 
+    fn failed_on(&self) -> Option<i32> {
+        self.device_id.filter(|_| self.attempt.outcome().is_failure())
+    }
+
     /// For an import, or a case that no device can take.
     pub fn without_device(run: &RunRow, position: u32, sequence: i32, attempt: Attempt) -> NewAttempt {
         NewAttempt {
@@ -88,6 +92,8 @@ struct Extras {
     reproduce: Option<String>,
     company: Option<String>,
     output_dropped: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    device_state: Option<DeviceReading>,
     /// The company of a failure that had yet to be confirmed.
     #[serde(skip_serializing_if = "Option::is_none")]
     suspects: Option<Company>,
@@ -97,7 +103,8 @@ fn given(text: &str) -> Option<&str> {
     Some(text).filter(|text| !text.is_empty())
 }
 
-fn extras(NewAttempt { attempt, suspects, .. }: &NewAttempt) -> Option<Json<Extras>> {
+fn extras(row: &NewAttempt, readings: &HashMap<i32, DeviceReading>) -> Option<Json<Extras>> {
+    let NewAttempt { attempt, suspects, .. } = row;
     let extras = Extras {
         notes: attempt.notes.clone(),
         artifacts: attempt.artifacts.clone(),
@@ -105,6 +112,7 @@ fn extras(NewAttempt { attempt, suspects, .. }: &NewAttempt) -> Option<Json<Extr
         reproduce: given(&attempt.reproduce).map(Into::into),
         company: given(&attempt.company).map(Into::into),
         output_dropped: attempt.output_dropped,
+        device_state: row.failed_on().and_then(|device| readings.get(&device).cloned()),
         suspects: suspects.clone(),
     };
     (extras != Extras::default()).then_some(Json(extras))
@@ -116,6 +124,8 @@ pub async fn insert(db: &mut PgConnection, mut rows: Vec<NewAttempt>) -> Result<
     }
     // One NUL byte would fail the whole insert.
     rows.iter_mut().for_each(|row| row.attempt.bound());
+    let readings =
+        super::devices::readings(db, &Vec::from_iter(rows.iter().filter_map(NewAttempt::failed_on))).await?;
     let capped = |count: u32| i32::try_from(count).unwrap_or(i32::MAX);
     sqlx::query(
         "INSERT INTO attempts (run_id, day, position, lease_id, sequence, device_id, variant_id, settles, late,
@@ -144,8 +154,9 @@ pub async fn insert(db: &mut PgConnection, mut rows: Vec<NewAttempt>) -> Result<
     .bind(column(&rows, |row| given(&row.attempt.message)))
     .bind(column(&rows, |row| given(&row.attempt.voided)))
     .bind(column(&rows, |row| given(&row.attempt.expectation)))
-    .bind(column(&rows, extras))
-    .bind(column(&rows, |row| Some(row.attempt.output.as_slice()).filter(|output| !output.is_empty()))).bind(column(&rows, |row| row.victim))
+    .bind(column(&rows, |row| extras(row, &readings)))
+    .bind(column(&rows, |row| Some(row.attempt.output.as_slice()).filter(|output| !output.is_empty())))
+    .bind(column(&rows, |row| row.victim))
     .execute(&mut *db)
     .await?;
     super::measurements::insert(db, &rows).await
@@ -159,6 +170,8 @@ const LONGEST_NS: u64 = 30 * 24 * 3600 * 1_000_000_000;
 pub struct Evidence {
     pub position: i32,
     pub variant_id: i16,
+    /// 0 where there was none.
+    pub device_id: i32,
     pub settles: bool,
     #[sqlx(try_from = "i32")]
     outcome: Outcome,
@@ -194,7 +207,8 @@ impl Evidence {
 /// The run's attempts that came in time and are about their case, result by result.
 pub fn evidence<'db>(db: &'db mut PgConnection, run: &RunRow) -> BoxStream<'db, sqlx::Result<Evidence>> {
     sqlx::query_as(
-        "SELECT position, variant_id, settles, outcome::int, purpose::int, voided IS NOT NULL AS voided,
+        "SELECT position, variant_id, coalesce(device_id, 0) AS device_id, settles, outcome::int,
+                purpose::int, voided IS NOT NULL AS voided,
                 expectation IS NOT NULL AS expected, duration_ns, own_process, predecessors, neighbours,
                 coalesce(extras -> 'notes' <> '[]' OR extras -> 'artifacts' <> '[]', false) AS untidy
          FROM attempts WHERE day = $1 AND run_id = $2 AND NOT late AND NOT victim AND purpose <> 4
@@ -267,7 +281,7 @@ pub async fn of_positions(
     .await?;
     let mut attempts = HashMap::<_, Vec<_>>::new();
     for row in rows {
-        let Extras { notes, artifacts, libraries, reproduce, company, output_dropped, .. } =
+        let Extras { notes, artifacts, libraries, reproduce, company, output_dropped, device_state, .. } =
             row.extras.map(|it| it.0).unwrap_or_default();
         let summary = AttemptSummary {
             outcome: row.outcome,
@@ -285,6 +299,7 @@ pub async fn of_positions(
             late: row.late,
             notes,
             libraries,
+            device_state,
             output_bytes: row.output_bytes.unwrap_or(0) as u64,
             output_dropped,
             artifacts,
@@ -295,9 +310,42 @@ pub async fn of_positions(
     Ok(attempts)
 }
 
-pub async fn outputs(db: &mut PgConnection, run: &RunRow, position: i64) -> Result<Vec<Vec<u8>>> {
-    let outputs = sqlx::query_scalar(
-        "SELECT coalesce(output, '') FROM attempts WHERE day = $1 AND run_id = $2 AND position = $3 ORDER BY lease_id, sequence",
+pub async fn output(db: &mut PgConnection, run: &RunRow, position: i64, nth: i64) -> Result<Option<Vec<u8>>> {
+    let output = sqlx::query_scalar(
+        "SELECT coalesce(output, '') FROM attempts WHERE day = $1 AND run_id = $2 AND position = $3
+         ORDER BY lease_id, sequence OFFSET $4 LIMIT 1",
     );
-    Ok(outputs.bind(run.day).bind(run.id).bind(position).fetch_all(db).await?)
+    Ok(output.bind(run.day).bind(run.id).bind(position).bind(nth).fetch_optional(db).await?)
+}
+
+/// A device's attempts that began in one slice of a run's time and ended in one.
+#[derive(sqlx::FromRow)]
+pub struct Stint {
+    pub uuid: String,
+    pub host: String,
+    pub first: i32,
+    pub last: i32,
+    pub attempts: i64,
+    pub failures: i64,
+}
+
+/// Device by device, in the order of their starts.
+pub async fn stints(db: &mut PgConnection, run: &RunRow, slice_s: f64, slices: i32) -> Result<Vec<Stint>> {
+    let stints = sqlx::query_as(
+        "SELECT uuid, host, stints.* FROM (
+             SELECT device_id, least(greatest(floor((ended - duration_ns / 1e9::float8) / $4), 0), $5 - 1)::int AS first,
+                    least(greatest(floor(ended / $4), 0), $5 - 1)::int AS last,
+                    count(*) AS attempts, count(*) FILTER (WHERE outcome IN (2, 3, 4)) AS failures
+             FROM attempts, LATERAL (SELECT date_part('epoch', stored_at - $3) AS ended) since_start
+             WHERE day = $1 AND run_id = $2 AND NOT late GROUP BY 1, 2, 3
+         ) stints JOIN devices d ON d.id = device_id ORDER BY host, uuid, first",
+    );
+    Ok(stints
+        .bind(run.day)
+        .bind(run.id)
+        .bind(run.created_at)
+        .bind(slice_s)
+        .bind(slices)
+        .fetch_all(db)
+        .await?)
 }

@@ -1,7 +1,8 @@
 use std::collections::{HashMap, HashSet};
 
+use hipfarm_proto::api::FoundCase;
 use hipfarm_proto::{Case, Kind};
-use sqlx::PgConnection;
+use sqlx::{PgConnection, PgPool};
 
 use super::column;
 use crate::Result;
@@ -64,4 +65,23 @@ pub async fn search(db: &mut PgConnection, suite: i32, text: &str) -> Result<Has
         r#"SELECT id FROM cases WHERE suite_id = $1 AND strpos(lower("group" || ' ' || name), lower($2 COLLATE "C")) > 0"#,
     );
     Ok(found.bind(suite).bind(text).fetch_all(db).await?.into_iter().collect())
+}
+
+/// The same over all suites. The shortest names come first, so an exact one does.
+pub async fn find(db: &PgPool, text: &str, most: i64) -> Result<Vec<FoundCase>> {
+    let found = sqlx::query_as(
+        r#"SELECT c.id, s.name, "group", c.name FROM (
+               SELECT * FROM cases WHERE strpos(lower("group" || ' ' || name), lower($1 COLLATE "C")) > 0 ORDER BY octet_length(name), name LIMIT $2
+           ) c JOIN suites s ON s.id = suite_id ORDER BY octet_length(c.name), c.name"#,
+    );
+    let found = found.bind(text).bind(most).fetch_all(db).await?;
+    Ok(found.into_iter().map(|(id, suite, group, case)| FoundCase { id, suite, group, case }).collect())
+}
+
+/// The group of each case, in order.
+pub async fn groups(db: &mut PgConnection, ids: &[i32]) -> Result<Vec<String>> {
+    let groups = sqlx::query_scalar(
+        r#"SELECT "group" FROM unnest($1::int[]) WITH ORDINALITY AS given (id, place) JOIN cases USING (id) ORDER BY place"#,
+    );
+    Ok(groups.bind(ids).fetch_all(db).await?)
 }

@@ -1,7 +1,7 @@
 use std::collections::HashMap;
 
 use chrono::{DateTime, Utc};
-use hipfarm_proto::api::{DeviceState, FleetDevice, Variant};
+use hipfarm_proto::api::{DeviceReading, DeviceState, FleetDevice, Variant};
 use hipfarm_proto::wire::{Hello, Telemetry};
 use hipfarm_proto::{Backend, Labels, RunId};
 use sqlx::types::Json;
@@ -192,4 +192,15 @@ pub async fn variants(db: &mut PgConnection) -> Result<HashMap<i16, Variant>> {
     let variant =
         |backend: i32, arch| Variant { backend: backend.try_into().ok(), arch: Some(arch), device: None };
     Ok(rows.into_iter().map(|(id, backend, arch)| (id, variant(backend, arch))).collect())
+}
+
+pub async fn readings(db: &mut PgConnection, devices: &[i32]) -> Result<HashMap<i32, DeviceReading>> {
+    if devices.is_empty() {
+        return Ok(HashMap::new());
+    }
+    let rows = sqlx::query_as(
+        "SELECT id, jsonb_build_object('driver', driver, 'runtime', runtime, 'telemetry', reading)
+         FROM devices LEFT JOIN telemetry ON device_id = id AND read_at > now() - interval '2 minutes' WHERE id = ANY($1)",
+    );
+    Ok(rows.bind(devices).fetch_all(db).await?.into_iter().map(|(id, Json(reading))| (id, reading)).collect())
 }

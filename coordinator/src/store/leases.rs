@@ -23,7 +23,8 @@ pub struct Locked {
     pub rank: i32,
     pub day: NaiveDate,
     pub sealed: bool,
-    pub is_trial: bool,
+    /// Its run is a trial or an experiment, whose failures cast no doubt on the device.
+    pub expects_failures: bool,
     pub project: String,
     pub agent_id: i32,
     pub key_hash: Vec<u8>,
@@ -52,8 +53,8 @@ pub async fn lock(db: &mut PgConnection, ids: &[i64]) -> Result<Vec<Locked>> {
         .await?;
     // A claim takes no lock on its device, so one can slip past a quarantine that is being made.
     let leases = sqlx::query_as(
-        "SELECT l.*, cardinality(positions) AS held, r.day, r.sealed_at IS NOT NULL AS sealed, r.is_trial, r.project,
-                a.key_hash, d.lanes,
+        "SELECT l.*, cardinality(positions) AS held, r.day, r.sealed_at IS NOT NULL AS sealed, r.project,
+                r.is_trial OR r.experiment_of IS NOT NULL AS expects_failures, a.key_hash, d.lanes,
                 coalesce(taint, CASE WHEN open AND NOT is_trial AND standing NOT IN ('in_service', 'drained')
                                      THEN 'its device was quarantined' END) AS current_taint
          FROM leases l JOIN runs r ON r.id = l.run_id JOIN agents a ON a.id = l.agent_id JOIN devices d ON d.id = l.device_id

@@ -1,6 +1,7 @@
 //! All of the farm's SQL, a module for each table or so.
 //!
-//! Locks are taken in one order: settings or health, run, suite, leases by id, suspicions. Whatever adds
+//! Locks are taken in one order: settings, health or a diagnosis, run, suite, leases by id,
+//! suspicions, a suite's failure groups. Whatever adds
 //! to a run holds its row `FOR SHARE`, and planning and sealing hold it `FOR UPDATE`.
 
 pub mod agents;
@@ -10,6 +11,9 @@ pub mod builds;
 pub mod case_lists;
 pub mod cases;
 pub mod devices;
+pub mod diagnoses;
+pub mod failure_groups;
+pub mod failures;
 pub mod health;
 pub mod history;
 pub mod leases;

@@ -105,6 +105,7 @@ pub struct OpenQueue {
     pub peers: i32,
     pub probes: Option<i32>,
     pub is_trial: bool,
+    pub is_experiment: bool,
     pub runtime: Option<Json<Runtime>>,
     pub env: Json<BTreeMap<String, String>>,
     pub repeats: Option<i32>,
@@ -126,7 +127,8 @@ impl OpenQueue {
 macro_rules! select_open_queues {
     ($rest:literal) => {
         concat!(
-            "SELECT q.*, s.name AS suite, r.case_list_id, r.is_trial, nullif(build -> 'runtime', 'null') AS runtime, request -> 'env' AS env,
+            "SELECT q.*, s.name AS suite, r.case_list_id, r.is_trial, r.experiment_of IS NOT NULL AS is_experiment,
+                    nullif(build -> 'runtime', 'null') AS runtime, request -> 'env' AS env,
                     (request ->> 'repeat')::int AS repeats, request -> 'only_disabled' = 'true' AS only_disabled,
                     CASE WHEN source = 'bundle' THEN digest END AS bundle,
                     CASE WHEN source = 'built_in' THEN digest END AS catalogue

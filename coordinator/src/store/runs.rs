@@ -43,6 +43,7 @@ pub struct RunRow {
     pub baseline_id: Option<i64>,
     pub gate: Option<Json<Changes<u64>>>,
     pub sweep: Option<String>,
+    pub experiment_of: Option<i64>,
 }
 
 /// A query for [`RunRow`]s, from a table or subquery called `r`.
@@ -71,6 +72,11 @@ impl RunRow {
     /// The built-in cases that an agent must have to work on it. None for an uploaded suite.
     pub fn catalogue(&self) -> Option<&str> {
         self.digest.as_deref().filter(|_| self.is_built_in())
+    }
+
+    /// Whether the farm made it to try something out, so that its failures are no news and teach nothing.
+    pub fn is_aside(&self) -> bool {
+        self.is_trial || self.experiment_of.is_some() || self.request.only_disabled
     }
 
     pub fn is_simulated(&self) -> bool {
@@ -102,6 +108,7 @@ pub struct Context<'a> {
     pub baseline: Option<i64>,
     pub sweep: Option<&'a str>,
     pub probes_disabled: bool,
+    pub experiment_of: Option<i64>,
 }
 
 /// None if the key has made a run already.
@@ -110,8 +117,8 @@ pub async fn insert(db: &mut PgConnection, new: NewRun<'_>) -> Result<Option<Run
     let inserted = sqlx::query_as(concat!(
         "WITH r AS (
              INSERT INTO runs (suite_id, source, digest, request, request_key, submitted_by, deadline,
-                               project, priority, fail_fast, build, baseline_id, sweep, probe_due)
-             VALUES ($1, $2, $3, $4, $5, $6, now() + make_interval(secs => $7), $8, $9, $10, $11, $12, $13, $14)
+                               project, priority, fail_fast, build, baseline_id, sweep, probe_due, experiment_of)
+             VALUES ($1, $2, $3, $4, $5, $6, now() + make_interval(secs => $7), $8, $9, $10, $11, $12, $13, $14, $15)
              ON CONFLICT DO NOTHING RETURNING *
          ) ",
         select_runs!("FROM r")
@@ -122,7 +129,15 @@ pub async fn insert(db: &mut PgConnection, new: NewRun<'_>) -> Result<Option<Run
     .bind(Json(new.request))
     .bind(new.key)
     .bind(new.submitted_by)
-    .bind(new.time.as_secs_f64()).bind(new.request.project()).bind(new.request.priority() as i16).bind(new.request.fail_fast).bind(new.context.build.map(Json)).bind(new.context.baseline).bind(new.context.sweep).bind(new.context.probes_disabled);
+    .bind(new.time.as_secs_f64())
+    .bind(new.request.project())
+    .bind(new.request.priority() as i16)
+    .bind(new.request.fail_fast)
+    .bind(new.context.build.map(Json))
+    .bind(new.context.baseline)
+    .bind(new.context.sweep)
+    .bind(new.context.probes_disabled)
+    .bind(new.context.experiment_of);
     Ok(inserted.fetch_optional(db).await?)
 }
 
@@ -135,17 +150,18 @@ pub async fn by_key(db: &mut PgConnection, submitted_by: &str, key: &str) -> Res
     Ok(run.bind(submitted_by).bind(key).fetch_one(db).await?)
 }
 
-/// Which runs to list. By default, all.
+/// Which runs to list. By default, all but the experiments of diagnoses.
 #[derive(Default)]
 pub struct RunFilter {
     pub suite: Option<String>,
     pub project: Option<String>,
     pub branch: Option<String>,
+    pub only_going: bool,
 }
 
 pub async fn list(db: &mut PgConnection, filter: &RunFilter, before: i64, limit: i64) -> Result<Vec<RunRow>> {
     let runs = sqlx::query_as(select_runs!(
-        "FROM runs r WHERE id < $1 AND ($3::text IS NULL OR suite_id = (SELECT id FROM suites WHERE name = $3))
+        "FROM runs r WHERE id < $1 AND experiment_of IS NULL AND (NOT $6 OR sealed_at IS NULL) AND ($3::text IS NULL OR suite_id = (SELECT id FROM suites WHERE name = $3))
             AND project = coalesce($4, project) AND ($5::text IS NULL OR build ->> 'branch' = $5) ORDER BY id DESC LIMIT $2"
     ));
     Ok(runs
@@ -154,6 +170,8 @@ pub async fn list(db: &mut PgConnection, filter: &RunFilter, before: i64, limit:
         .bind(&filter.suite)
         .bind(&filter.project)
         .bind(&filter.branch)
+        .bind(filter.only_going)
+        .persistent(!filter.only_going)
         .fetch_all(db)
         .await?)
 }

@@ -27,10 +27,11 @@ pub async fn lock(db: &mut PgConnection, id: i32) -> Result<()> {
     Ok(())
 }
 
-/// Counts one more plan, and locks the suite as [`lock`] does.
-pub async fn count_plan(db: &mut PgConnection, id: i32) -> Result<i64> {
-    Ok(sqlx::query_scalar("UPDATE suites SET planned = planned + 1 WHERE id = $1 RETURNING planned")
+/// Counts one more plan if it `counts`, and locks the suite as [`lock`] does.
+pub async fn count_plan(db: &mut PgConnection, id: i32, counts: bool) -> Result<i64> {
+    Ok(sqlx::query_scalar("UPDATE suites SET planned = planned + $2::int WHERE id = $1 RETURNING planned")
         .bind(id)
+        .bind(counts)
         .fetch_one(db)
         .await?)
 }

@@ -33,7 +33,18 @@ pub struct FleetDevice {
     pub last_seen: DateTime<Utc>,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct DeviceReading {
+    pub driver: String,
+    pub runtime: String,
+    pub telemetry: Option<Telemetry>,
+}
+
 impl FleetDevice {
+    pub fn is_out(&self) -> bool {
+        !matches!(self.state, DeviceState::Idle | DeviceState::Busy)
+    }
+
     /// What an operator should know of.
     pub fn warnings(&self) -> Vec<String> {
         // Less may only be a heartbeat that was held up.
@@ -50,7 +61,9 @@ impl FleetDevice {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, ToSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display, ToSchema,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum DeviceState {

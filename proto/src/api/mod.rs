@@ -4,7 +4,9 @@ mod access;
 mod comparison;
 mod fleet;
 mod nights;
+mod overview;
 mod request;
+mod triage;
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
@@ -14,7 +16,9 @@ pub use self::access::*;
 pub use self::comparison::*;
 pub use self::fleet::*;
 pub use self::nights::*;
+pub use self::overview::*;
 pub use self::request::*;
+pub use self::triage::*;
 use crate::{Artifact, Backend, Conclusion, Counts, Digest, Kind, Outcome, Purpose, RunId, Verdict};
 
 /// Runs every case once for each architecture, or for each device.
@@ -58,6 +62,8 @@ pub struct Run {
     pub gate: Option<Changes<u64>>,
     /// The sweep that started it.
     pub sweep: Option<String>,
+    /// The failure group whose diagnosis it is an experiment of.
+    pub experiment_of: Option<i64>,
     /// An estimate, from its cases' past durations and the work that comes before it.
     pub expected_end: Option<DateTime<Utc>>,
     /// Digest of what is under test: the bundle, or the built-in cases.
@@ -107,7 +113,7 @@ impl std::fmt::Display for Variant {
             Backend::Sim => "simulated".into(),
             Backend::Hip | Backend::Cuda => backend.to_string(),
         });
-        let arch = self.arch.clone().filter(|_| self.backend != Some(Backend::Sim));
+        let arch = self.arch.clone().filter(|arch| *arch != Backend::Sim.to_string());
         f.write_str(&[backend, arch, self.device.clone()].into_iter().flatten().collect::<Vec<_>>().join(" "))
     }
 }
@@ -126,6 +132,8 @@ pub struct CaseResult {
     pub message: Option<String>,
     /// A shell command that repeats the failure.
     pub reproduce: Option<String>,
+    /// Its failure group, once the run has ended.
+    pub failure_group: Option<i64>,
     pub variant: Variant,
     pub attempts: Vec<AttemptSummary>,
     pub measurements: Vec<MeasurementSummary>,
@@ -166,6 +174,8 @@ pub struct AttemptSummary {
     pub notes: Vec<String>,
     /// The GPU runtime's libraries that it had loaded, where that was watched.
     pub libraries: Vec<String>,
+    /// For a failure, its device as the farm knew it when the attempt was stored.
+    pub device_state: Option<DeviceReading>,
     pub output_bytes: u64,
     /// Bytes cut from the middle of the output.
     pub output_dropped: u64,
@@ -202,6 +212,17 @@ pub struct CaseHistory {
     pub case: String,
     pub kind: Kind,
     pub history: Page<HistoryEntry>,
+    /// For each variant, over the runs of this page.
+    pub flake_rates: Vec<FlakeRate>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct FlakeRate {
+    pub variant: Variant,
+    /// Results that were `flaky`, or failed in a group that is diagnosed as a flaky test.
+    pub flakes: u64,
+    /// Results that passed or failed.
+    pub results: u64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -211,6 +232,7 @@ pub struct HistoryEntry {
     pub build: Option<String>,
     pub created_at: DateTime<Utc>,
     pub verdict: Verdict,
+    pub failure_group: Option<i64>,
     pub variant: Variant,
     pub measurements: Vec<MeasurementSummary>,
 }

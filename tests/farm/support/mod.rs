@@ -2,6 +2,7 @@
 
 mod farm;
 pub mod fixtures;
+pub mod planted;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -34,7 +35,9 @@ pub fn hipfarm(arguments: &[&str]) -> Command {
         .args(arguments)
         .stdin(Stdio::null())
         .env("XDG_DATA_HOME", "/nonexistent")
-        .env("HIPFARM_DRAIN_TIME", "100ms");
+        .env("HIPFARM_DRAIN_TIME", "100ms")
+        // Experiments would run the cases that a test counts, and take the numbers of its runs.
+        .env("HIPFARM_DIAGNOSIS_BUDGET", "0");
     ["HIPFARM_URL", "HIPFARM_TOKEN", "DATABASE_URL"].iter().fold(&mut command, Command::env_remove);
     command
 }

@@ -1,6 +1,7 @@
 //! The routes under `/api/v1`, and the OpenAPI document that is made from them.
 
 mod builds;
+mod failures;
 mod fleet;
 mod imports;
 mod results;
@@ -15,13 +16,15 @@ use axum::routing::get;
 use axum::{Json, Router};
 use hipfarm_proto::api::Problem;
 use hipfarm_proto::{Invalid, limits, require};
-use serde::Deserialize;
+use serde::de::IntoDeserializer;
+use serde::{Deserialize, Deserializer};
 use utoipa::openapi::security::{HttpAuthScheme, HttpBuilder, SecurityScheme};
 use utoipa::openapi::{Content, Ref, ResponseBuilder};
 use utoipa::{IntoParams, OpenApi};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
+pub use self::failures::{Which, Words};
 pub use self::results::Filter;
 pub use self::runs::Of;
 use crate::App;
@@ -48,6 +51,13 @@ pub fn routes() -> Router<App> {
         .routes(routes!(runs::rerun))
         .routes(routes!(runs::diff))
         .routes(routes!(runs::summary))
+        .routes(routes!(runs::heat_map))
+        .routes(routes!(runs::timeline))
+        .routes(routes!(results::csv))
+        .routes(routes!(failures::list))
+        .routes(routes!(failures::show, failures::act))
+        .routes(routes!(failures::overview))
+        .routes(routes!(failures::search))
         .routes(routes!(builds::add, builds::list))
         .routes(routes!(sweeps::start))
         .routes(routes!(sweeps::nights))
@@ -108,4 +118,10 @@ impl Paging {
         require!((1..=limits::PAGE).contains(&limit), "limit must be 1 to {}", limits::PAGE);
         Ok(limit)
     }
+}
+
+/// A form sends a field that was left blank.
+pub fn unless_blank<'de, D: Deserializer<'de>, T: Deserialize<'de>>(from: D) -> Result<Option<T>, D::Error> {
+    let text = String::deserialize(from)?;
+    (!text.trim().is_empty()).then(|| T::deserialize(text.trim().to_owned().into_deserializer())).transpose()
 }

@@ -3,11 +3,11 @@ use axum::body::Body;
 use axum::extract::{Path, Query, State};
 use axum::http::header;
 use axum::response::IntoResponse;
-use futures::{StreamExt, stream};
+use futures::{Stream, StreamExt, TryStreamExt, stream};
 use hipfarm_coordinator::{Error, ResultFilter};
 use hipfarm_proto::api::{CaseHistory, CaseResult, Page};
 use hipfarm_proto::{Invalid, RunId, Verdict, limits};
-use hipfarm_reports::junit;
+use hipfarm_reports::{csv, junit};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
@@ -22,9 +22,14 @@ pub struct Filter {
     /// Verdicts, between commas.
     #[param(required = false)]
     pub verdict: String,
-    /// Text in the case's name or group.
+    /// Text in the case's name or group, or in a failure's message.
     #[param(required = false)]
     pub search: String,
+    /// The case's group.
+    pub group: Option<String>,
+    pub arch: Option<String>,
+    /// The id of a failure group.
+    pub failure: Option<i64>,
     /// Only cases that have been running for a second or more, with the end of their output.
     #[param(required = false)]
     running: bool,
@@ -44,6 +49,9 @@ impl Filter {
                 .map(verdict)
                 .collect::<Result<_, _>>()?,
             search: Some(self.search.trim().to_owned()).filter(|search| !search.is_empty()),
+            group: self.group.clone(),
+            arch: self.arch.clone(),
+            failure_group: self.failure,
             running: self.running,
         })
     }
@@ -78,14 +86,38 @@ pub async fn junit(
         return Err(Error::Conflict(format!("run {id} is still going")).into());
     }
     let header = junit::header(&run);
-    let pages = stream::try_unfold(Some((app, run, None)), move |state| async move {
-        let Some((app, run, after)) = state else { return Ok::<_, Error>(None) };
-        let page = app.farm.results(id, &ResultFilter::default(), after, limits::PAGE).await?;
-        let last = page.next_cursor.and(page.items.last()).map(|result| i64::from(result.position));
-        Ok(Some((junit::test_cases(&run, &page.items), last.map(|last| (app, run, Some(last))))))
-    });
+    let pages =
+        pages(app, id, ResultFilter::default()).map_ok(move |results| junit::test_cases(&run, &results));
     let xml = stream::iter([Ok(header)]).chain(pages).chain(stream::iter([Ok(junit::FOOTER.into())]));
     Ok(([(header::CONTENT_TYPE, "application/xml")], Body::from_stream(xml)))
+}
+
+fn pages(app: App, id: RunId, filter: ResultFilter) -> impl Stream<Item = Result<Vec<CaseResult>, Error>> {
+    stream::try_unfold(Some((app, filter, None)), move |state| async move {
+        let Some((app, filter, after)) = state else { return Ok(None) };
+        let page = app.farm.results(id, &filter, after, limits::PAGE).await?;
+        let last = page.next_cursor.and(page.items.last()).map(|result| i64::from(result.position));
+        Ok(Some((page.items, last.map(|last| (app, filter, Some(last))))))
+    })
+}
+
+/// Export a run's results as CSV
+///
+/// Text that a spreadsheet would take for a formula, a number or a date starts with an apostrophe.
+#[utoipa::path(
+    get, path = "/api/v1/runs/{id}/csv", tag = "results", params(("id" = i64, Path), Filter),
+    responses((status = OK, description = "A line for each result.", content_type = "text/csv")),
+)]
+pub async fn csv(
+    State(app): State<App>,
+    Path(id): Path<RunId>,
+    Query(filter): Query<Filter>,
+) -> Answer<impl IntoResponse> {
+    let mut pages = pages(app, id, filter.parse()?).map_ok(|results| csv::lines(&results)).boxed();
+    // Awaited here, so that a bad request gets a status and not a broken file.
+    let first = pages.try_next().await?.unwrap_or_default();
+    let lines = stream::iter([Ok(csv::HEADER.to_owned() + &first)]).chain(pages);
+    Ok(([(header::CONTENT_TYPE, "text/csv; charset=utf-8")], Body::from_stream(lines)))
 }
 
 /// Get one result, with its raw samples
@@ -113,7 +145,7 @@ pub async fn output(
     State(app): State<App>,
     Path((id, position, attempt)): Path<(RunId, u32, usize)>,
 ) -> Answer<impl IntoResponse> {
-    let output = app.farm.outputs(id, position).await?.into_iter().nth(attempt);
+    let output = app.farm.output(id, position, attempt).await?;
     Ok((
         [(header::CONTENT_TYPE, "text/plain; charset=utf-8")],
         output.ok_or(Error::NotFound("such attempt".into()))?,

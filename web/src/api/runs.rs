@@ -8,11 +8,11 @@ use axum::{Extension, Json};
 use futures::StreamExt;
 use hipfarm_coordinator::{Caller, RunFilter};
 use hipfarm_proto::RunId;
-use hipfarm_proto::api::{Comparison, Page, Run, RunRequest};
+use hipfarm_proto::api::{Comparison, HeatMap, Page, Run, RunRequest, Timeline};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use super::Paging;
+use super::{Paging, unless_blank};
 use crate::problem::Answer;
 use crate::{App, Origin};
 
@@ -39,17 +39,20 @@ pub async fn submit(
     Ok((StatusCode::CREATED, Json(origin.locate(app.farm.submit(&caller, &request, key.as_deref()).await?))))
 }
 
-#[derive(Deserialize, IntoParams)]
+#[derive(Clone, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct Of {
-    suite: Option<String>,
-    project: Option<String>,
-    branch: Option<String>,
+    #[serde(default, deserialize_with = "unless_blank")]
+    pub suite: Option<String>,
+    #[serde(default, deserialize_with = "unless_blank")]
+    pub project: Option<String>,
+    #[serde(default, deserialize_with = "unless_blank")]
+    pub branch: Option<String>,
 }
 
 impl From<Of> for RunFilter {
     fn from(Of { suite, project, branch }: Of) -> RunFilter {
-        RunFilter { suite, project, branch }
+        RunFilter { suite, project, branch, only_going: false }
     }
 }
 
@@ -181,4 +184,22 @@ pub async fn summary(
         [(header::CONTENT_TYPE, "text/markdown; charset=utf-8")],
         hipfarm_reports::summary::markdown(&run, &comparison),
     ))
+}
+
+/// Count a run's verdicts by group and architecture
+#[utoipa::path(
+    get, path = "/api/v1/runs/{id}/heat-map", tag = "runs", params(("id" = i64, Path)),
+    responses((status = OK, description = "The first 500 groups.", body = HeatMap)),
+)]
+pub async fn heat_map(State(app): State<App>, Path(id): Path<RunId>) -> Answer<Json<HeatMap>> {
+    Ok(Json(app.farm.heat_map(id).await?))
+}
+
+/// See when each device worked on a run
+#[utoipa::path(
+    get, path = "/api/v1/runs/{id}/timeline", tag = "runs", params(("id" = i64, Path)),
+    responses((status = OK, description = "The devices, by host.", body = Timeline)),
+)]
+pub async fn timeline(State(app): State<App>, Path(id): Path<RunId>) -> Answer<Json<Timeline>> {
+    Ok(Json(app.farm.timeline(id).await?))
 }

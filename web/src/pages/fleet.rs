@@ -1,33 +1,34 @@
-//! The pages for operators: the fleet, a device, and the audit log.
+//! The pages for operators: the fleet, and a device.
+
+use std::collections::BTreeMap;
 
 use askama::Template;
 use axum::extract::{Form, Path, Query, State};
 use axum::response::{Html, Redirect};
 use axum::routing::get;
 use axum::{Extension, Router};
-use hipfarm_coordinator::Caller;
+use hipfarm_coordinator::{Caller, GroupFilter};
 use hipfarm_proto::api::{
-    AuditEntry, DeviceAction, DeviceEvent, DeviceOrder, DeviceState, FleetDevice, Page,
+    DeviceAction, DeviceEvent, DeviceOrder, DeviceState, FailureGroup, FleetDevice, Page,
 };
-use hipfarm_proto::{Backend, Role, text};
+use hipfarm_proto::{Backend, Role, limits, text};
 
-use super::{render, show};
+use super::{View, render, show};
 use crate::App;
 use crate::api::Paging;
 use crate::problem::Answer;
 
+const GROUPS_OF_DEVICE: usize = 10;
+
 pub fn routes() -> Router<App> {
-    Router::new()
-        .route("/fleet", get(fleet))
-        .route("/fleet/{uuid}", get(device).post(order))
-        .route("/audit", get(audit))
+    Router::new().route("/fleet", get(fleet)).route("/fleet/{uuid}", get(device).post(order))
 }
 
 #[derive(Template)]
 #[template(path = "fleet.html")]
 struct FleetPage {
     devices: Page<FleetDevice>,
-    is_admin: bool,
+    view: View,
 }
 
 impl FleetPage {
@@ -38,15 +39,18 @@ impl FleetPage {
         let shown = counts.iter().filter(|(count, state)| *count > 0 || [Busy, Idle].contains(state));
         shown.map(|(count, state)| format!("{count} {state}")).collect::<Vec<_>>().join(", ")
     }
+
+    fn hosts(&self) -> BTreeMap<&str, Vec<&FleetDevice>> {
+        let mut hosts = BTreeMap::<_, Vec<_>>::new();
+        self.devices.items.iter().for_each(|device| hosts.entry(&*device.host).or_default().push(device));
+        hosts
+    }
 }
 
-async fn fleet(
-    State(app): State<App>,
-    Extension(caller): Extension<Caller>,
-    Query(paging): Query<Paging>,
-) -> Answer<Html<String>> {
-    let devices = app.farm.devices(paging.cursor.unwrap_or(0), paging.limit()?).await?;
-    render(FleetPage { devices, is_admin: caller.role == Role::Admin })
+async fn fleet(State(app): State<App>, view: View, Query(paging): Query<Paging>) -> Answer<Html<String>> {
+    let limit = if view.get("view") == "list" { paging.limit()? } else { limits::PAGE };
+    let devices = app.farm.devices(paging.cursor.unwrap_or(0), limit).await?;
+    render(FleetPage { devices, view })
 }
 
 #[derive(Template)]
@@ -54,17 +58,25 @@ async fn fleet(
 struct DevicePage {
     device: FleetDevice,
     events: Page<DeviceEvent>,
+    groups: Vec<FailureGroup>,
+    view: View,
     is_admin: bool,
 }
 
 async fn device(
     State(app): State<App>,
     Extension(caller): Extension<Caller>,
+    view: View,
     Path(uuid): Path<String>,
     Query(paging): Query<Paging>,
 ) -> Answer<Html<String>> {
-    let events = app.farm.device_events(&uuid, paging.cursor, paging.limit()?).await?;
-    render(DevicePage { device: app.farm.device(&uuid).await?, events, is_admin: caller.role == Role::Admin })
+    let (device, events) =
+        (app.farm.device(&uuid).await?, app.farm.device_events(&uuid, paging.cursor, paging.limit()?).await?);
+    let groups = app
+        .farm
+        .failure_groups(&GroupFilter { device: Some(uuid), ..GroupFilter::default() }, None, GROUPS_OF_DEVICE)
+        .await?;
+    render(DevicePage { device, events, groups: groups.items, view, is_admin: caller.role == Role::Admin })
 }
 
 async fn order(
@@ -76,19 +88,4 @@ async fn order(
     caller.needs(Role::Admin)?;
     app.farm.order(&caller.name, &uuid, &order).await?;
     Ok(Redirect::to("?"))
-}
-
-#[derive(Template)]
-#[template(path = "audit.html")]
-struct AuditPage {
-    entries: Page<AuditEntry>,
-}
-
-async fn audit(
-    State(app): State<App>,
-    Extension(caller): Extension<Caller>,
-    Query(paging): Query<Paging>,
-) -> Answer<Html<String>> {
-    caller.needs(Role::Admin)?;
-    render(AuditPage { entries: app.farm.access.audit_log(paging.cursor, paging.limit()?).await? })
 }

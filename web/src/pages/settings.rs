@@ -4,17 +4,17 @@ use std::collections::HashMap;
 
 use askama::Template;
 use axum::extract::{Form, Path, Query, State};
-use axum::response::{Html, IntoResponse, Redirect, Response};
+use axum::response::{Html, Redirect, Response};
 use axum::routing::{get, post};
 use axum::{Extension, Router};
 use chrono::{DateTime, Utc};
-use hipfarm_coordinator::{Caller, Error};
+use hipfarm_coordinator::Caller;
 use hipfarm_proto::api::{Application, Night, NightDigest, Page, Proposal};
 use hipfarm_proto::settings::{Expectation, Setting, Sweep, to_toml};
 use hipfarm_proto::{Expect, Invalid, Role};
 use serde::Deserialize;
 
-use super::{render, show};
+use super::{View, render, show, submitted};
 use crate::App;
 use crate::api::Paging;
 use crate::problem::Answer;
@@ -36,6 +36,7 @@ struct SweepsPage {
     sweeps: Vec<Sweep>,
     due: HashMap<String, DateTime<Utc>>,
     nights: Page<Night>,
+    view: View,
     is_runner: bool,
     /// What is in the editor, and what is wrong with it.
     draft: String,
@@ -51,6 +52,7 @@ async fn sweeps_page(app: &App, caller: &Caller, paging: &Paging) -> Answer<Swee
         sweeps,
         due,
         nights,
+        view: View::default(),
         is_runner,
         draft: NEW_SWEEP.into(),
         mistake: None,
@@ -82,21 +84,18 @@ struct Draft {
     text: String,
 }
 
-/// A mistake brings the draft back, so that no typing is lost.
 async fn save_sweep(
     State(app): State<App>,
     Extension(caller): Extension<Caller>,
     Form(Draft { text }): Form<Draft>,
 ) -> Answer<Response> {
     let file = Application { text, source: "the dashboard".into(), dry_run: false, prune: false };
-    match app.farm.apply(&caller, &file).await {
-        Err(Error::Invalid(Invalid(mistake))) => {
-            let page = sweeps_page(&app, &caller, &Paging::default()).await?;
-            Ok(render(SweepsPage { draft: file.text, mistake: Some(mistake), is_editing: true, ..page })
-                .into_response())
-        }
-        applied => Ok(applied.map(|_| Redirect::to("/sweeps").into_response())?),
-    }
+    let outcome = app.farm.apply(&caller, &file).await.map(|_| "/sweeps".into());
+    let again = async move |mistake| {
+        let page = sweeps_page(&app, &caller, &Paging::default()).await?;
+        render(SweepsPage { draft: file.text, mistake: Some(mistake), is_editing: true, ..page })
+    };
+    submitted(outcome, again).await
 }
 
 #[derive(Deserialize)]
@@ -219,12 +218,11 @@ async fn add_expectation(
     Extension(caller): Extension<Caller>,
     Form(entry): Form<Entry>,
 ) -> Answer<Response> {
-    match async { app.farm.put_setting(&caller, entry.expectation()?).await }.await {
-        Err(Error::Invalid(Invalid(mistake))) => {
-            Ok(expectations_page(&app, &caller, entry, Some(mistake)).await.into_response())
-        }
-        added => Ok(added.map(|_| Redirect::to("/expectations").into_response())?),
-    }
+    let outcome = async { app.farm.put_setting(&caller, entry.expectation()?).await }
+        .await
+        .map(|_| "/expectations".into());
+    submitted(outcome, async move |mistake| expectations_page(&app, &caller, entry, Some(mistake)).await)
+        .await
 }
 
 async fn remove_expectation(

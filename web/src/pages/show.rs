@@ -1,15 +1,12 @@
 //! How the templates word and draw things.
 
-use std::sync::LazyLock;
-
 use chrono::{DateTime, Utc};
-use hipfarm_proto::api::{AttemptSummary, Run};
+use hipfarm_proto::api::{AttemptSummary, FailureGroup, FleetDevice, Run};
 use hipfarm_proto::settings::Expectation;
 use hipfarm_proto::wire::Telemetry;
-use hipfarm_proto::{Purpose, Verdict, text};
-use regex::Regex;
+use hipfarm_proto::{Backend, Counts, Purpose, Verdict, text};
 
-static TERMINAL_COMMAND: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\x1b\[[0-9;?]*[A-Za-z]").unwrap());
+pub use super::log::plain as log;
 
 /// A verdict's part of a run's bar, in percent.
 pub struct Segment {
@@ -55,6 +52,7 @@ pub fn circumstances(attempt: &AttemptSummary) -> String {
         Purpose::Search => format!("Searching for the cause, {}", company()),
         Purpose::Probe => "To compare devices; it does not count".into(),
         Purpose::Blame => "Lost with its host".into(),
+        Purpose::Planned if attempt.company.is_some() => format!("Replayed {}", company()),
         Purpose::Planned if attempt.device.is_none() => "Not run by this farm".into(),
         Purpose::Planned => {
             let process = match (attempt.own_process, attempt.predecessors) {
@@ -68,11 +66,6 @@ pub fn circumstances(attempt: &AttemptSummary) -> String {
             }
         }
     }
-}
-
-/// Output without the commands that were meant for a terminal.
-pub fn log(output: &str) -> String {
-    text::printable(&TERMINAL_COMMAND.replace_all(output, "").replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 pub fn first_line(message: &str) -> String {
@@ -127,5 +120,54 @@ pub fn scope(Expectation { arch, not_arch, from_version, before_version, .. }: &
 
 pub fn can_rerun(run: &Run) -> bool {
     !run.imported
+        && run.experiment_of.is_none()
         && run.counts.0.keys().any(|verdict| verdict.fails_run(run.built_in) || *verdict == Verdict::NotRun)
+}
+
+pub fn banner() -> Option<&'static str> {
+    super::BANNER.get().copied()
+}
+
+pub fn percent(part: &u64, whole: &u64) -> f64 {
+    100.0 * *part as f64 / (*whole).max(1) as f64
+}
+
+/// Only none is 0%, and only all is 100%.
+pub fn rate(part: &u64, whole: &u64) -> String {
+    match percent(part, whole) {
+        rate if rate > 0.0 && rate < 1.0 => "<1%".into(),
+        rate if rate > 99.0 && rate < 100.0 => ">99%".into(),
+        rate => format!("{rate:.0}%"),
+    }
+}
+
+/// Its cause, or how far finding that has got.
+pub fn cause(group: &FailureGroup) -> String {
+    match &group.finding {
+        Some(finding) => finding.cause.to_string(),
+        None if group.diagnosing => "diagnosing".into(),
+        None => "not_diagnosed".into(),
+    }
+}
+
+/// The state of a cell of the heat map, and how much of it has that state, from 0 to 3.
+pub fn heat(counts: &Counts) -> (Verdict, u64) {
+    let (failures, all) = (counts.failures(), counts.total().max(1));
+    match [Verdict::NotRun, Verdict::Passed].into_iter().find(|verdict| counts.of(*verdict) > 0) {
+        _ if failures > 0 => (Verdict::Failed, 1 + 2 * failures / all),
+        other => (other.unwrap_or(Verdict::Skipped), 0),
+    }
+}
+
+pub fn variant(device: &FleetDevice) -> String {
+    if device.backend == Backend::Sim {
+        device.arch.clone()
+    } else {
+        format!("{} {}", device.backend, device.arch)
+    }
+}
+
+/// Enough of a UUID to tell it from its host's others.
+pub fn short(uuid: &str) -> &str {
+    if uuid.len() > 24 { &uuid[..uuid.floor_char_boundary(12)] } else { uuid }
 }

@@ -13,6 +13,9 @@ pub use self::rules::{Appetite, Needs};
 
 /// The latest neighbours are enough to replay a case's company.
 const REMEMBERED_NEIGHBOURS: usize = 8;
+/// A busy device asks for work only this long before it should have room. Work that it fetched sooner
+/// would keep a more urgent run waiting.
+const FETCH_AHEAD: Duration = Duration::from_millis(60);
 
 pub struct Gate<Case> {
     state: watch::Sender<State<Case>>,
@@ -21,7 +24,10 @@ pub struct Gate<Case> {
 
 struct State<Case> {
     rules: Rules,
-    admissions: HashMap<u64, oneshot::Sender<()>>,
+    /// Each with how long its job is expected to take.
+    admissions: HashMap<u64, (oneshot::Sender<()>, Duration)>,
+    /// When each job on a device is nearly done, as far as can be told.
+    nearly_done: HashMap<u64, Instant>,
     windows: HashMap<u64, Window<Case>>,
     /// When a job last left each device.
     used_at: Vec<Instant>,
@@ -75,8 +81,13 @@ impl<Case> State<Case> {
 impl<Case> Gate<Case> {
     pub fn new(lanes: Vec<usize>) -> Self {
         let used_at = vec![Instant::now(); lanes.len()];
-        let state =
-            State { used_at, rules: Rules::new(lanes), admissions: HashMap::new(), windows: HashMap::new() };
+        let state = State {
+            used_at,
+            rules: Rules::new(lanes),
+            admissions: HashMap::new(),
+            nearly_done: HashMap::new(),
+            windows: HashMap::new(),
+        };
         Gate { state: watch::Sender::new(state), arrivals: AtomicU64::new(0) }
     }
 
@@ -84,7 +95,10 @@ impl<Case> Gate<Case> {
         self.state.send_modify(|state| {
             change(state);
             for admitted in state.rules.admit() {
-                state.admissions.remove(&admitted).map(|admission| admission.send(()));
+                if let Some((admission, length)) = state.admissions.remove(&admitted) {
+                    state.nearly_done.insert(admitted, Instant::now() + length.saturating_sub(FETCH_AHEAD));
+                    let _ = admission.send(());
+                }
             }
         });
     }
@@ -100,7 +114,20 @@ impl<Case> Gate<Case> {
     }
 
     pub async fn appetite(&self, device: usize) -> Appetite {
-        self.until(|state| state.rules.appetite(device)).await
+        let outlook = |state: &State<Case>| {
+            let soonest =
+                state.rules.holders_of(device).filter_map(|(id, _)| state.nearly_done.get(&id)).min();
+            Some((state.rules.appetite(device)?, soonest.copied()))
+        };
+        loop {
+            match self.until(outlook).await {
+                now @ (Appetite::Ahead, Some(soonest)) if soonest > Instant::now() => {
+                    let changed = self.until(|state| (outlook(state) != Some(now)).then_some(()));
+                    let _ = tokio::time::timeout_at(soonest.into(), changed).await;
+                }
+                (appetite, _) => return appetite,
+            }
+        }
     }
 
     pub fn has_room(&self, device: usize) -> bool {
@@ -117,11 +144,16 @@ impl<Case> Gate<Case> {
     }
 
     pub fn queue(&self, needs: Needs) -> Pass<'_, Case> {
+        self.queue_for(Duration::ZERO, needs)
+    }
+
+    /// For a job that is expected to take this long.
+    pub fn queue_for(&self, length: Duration, needs: Needs) -> Pass<'_, Case> {
         let (id, devices) = (self.arrivals.fetch_add(1, Ordering::Relaxed), needs.devices.clone());
         let (admit, admission) = oneshot::channel();
         self.change(|state| {
             state.rules.waiting.insert(id, needs);
-            state.admissions.insert(id, admit);
+            state.admissions.insert(id, (admit, length));
         });
         Pass { gate: self, id, devices, admission: Some(admission) }
     }
@@ -198,6 +230,7 @@ impl<Case> Drop for Pass<'_, Case> {
         self.gate.change(|state| {
             let device = self.devices[0];
             state.admissions.remove(&self.id);
+            state.nearly_done.remove(&self.id);
             state.windows.remove(&self.id);
             // Leaving the queue means giving the job back; leaving the device makes room.
             state.rules.sated[device] = state.rules.waiting.remove(&self.id).is_some();

@@ -1,0 +1,226 @@
+//! Opens a diagnosis: chooses the failure to repeat, and the devices, builds and companies to try it with.
+
+use std::collections::{HashMap, HashSet};
+
+use hipfarm_proto::api::Build;
+use hipfarm_proto::wire::Relation;
+use hipfarm_proto::{Case, Invalid, Isolation, Verdict};
+use sqlx::PgConnection;
+
+use super::dossier::{Company, Dossier, Subject};
+use super::reasoning::Arm;
+use crate::fleet::{Fleet, Member};
+use crate::store::diagnoses::{self, Earlier, Witness};
+use crate::store::runs::{RunRow, Source};
+use crate::{Coordinator, Result, store};
+
+const MOST_BUILDS: i64 = 1024;
+/// An intermittent failure is looked for this far before the build that last passed.
+const BUILDS_BEFORE_GOOD: usize = 64;
+const RUNS_OF_HISTORY: i64 = 500;
+const MOST_PREDECESSORS: i64 = 4000;
+/// One replay of a device's earlier cases may take this part of the budget.
+const REPLAY_SHARE: f64 = 1.0 / 20.0;
+/// What a process costs on a real GPU before its case begins.
+const START_S: f64 = 0.3;
+
+impl Subject {
+    fn new(run: &RunRow, Earlier { details, run_id, digest, case_list_id }: Earlier) -> Subject {
+        let details: Option<Build> = details.map(|details| details.0);
+        let label = details
+            .as_ref()
+            .map_or(format!("the upload of run {}", run_id.unwrap_or(0)), |it| it.label.clone());
+        Subject {
+            label,
+            details,
+            bundle: digest.filter(|_| !run.is_built_in()),
+            list: case_list_id,
+            has_passed: false,
+        }
+    }
+
+    fn of_run(run: &RunRow) -> Subject {
+        let (details, digest) = (run.build.clone(), run.digest.clone());
+        Subject::new(run, Earlier { details, run_id: Some(run.id), digest, case_list_id: run.case_list_id })
+    }
+
+    fn runs_the_same_as(&self, other: &Subject) -> bool {
+        let runtime = |it: &'_ Subject| it.details.as_ref().and_then(|details| details.runtime.clone());
+        self.bundle == other.bundle && runtime(self) == runtime(other)
+    }
+}
+
+/// For each arm that moves, and for the rest as `Alone`. Diagnoses take turns among the devices that would do.
+fn choose_devices<'a>(
+    fleet: &'a Fleet,
+    failed_on: &Member,
+    catalogue: Option<&str>,
+    turn: usize,
+) -> Vec<(Arm, &'a Member)> {
+    let own = &failed_on.labels;
+    let usable = fleet.all().iter().filter(|it| {
+        it.is_expected
+            && it.suits(catalogue)
+            && it.takes_uploads >= failed_on.takes_uploads
+            && it.labels.backend == own.backend
+    });
+    let pick = |wanted: &dyn Fn(&Member) -> bool| {
+        let all: Vec<&Member> = usable.clone().filter(|it| wanted(it)).collect();
+        all.get(turn % all.len().max(1)).copied()
+    };
+    let is_kin = |Member { labels, .. }: &Member| {
+        (&labels.arch, &labels.name, &labels.driver, &labels.runtime)
+            == (&own.arch, &own.name, &own.driver, &own.runtime)
+    };
+    let Some(home) = pick(&|it| it.id == failed_on.id).or_else(|| pick(&is_kin)) else { return Vec::new() };
+    let chosen = [
+        (Arm::Alone, Some(home)),
+        (Arm::Sibling, pick(&|it| is_kin(it) && it.agent == home.agent && it.id != home.id)),
+        (Arm::Peer, pick(&|it| is_kin(it) && it.agent != home.agent)),
+        (Arm::OtherArch, pick(&|it| it.labels.arch != own.arch)),
+    ];
+    chosen.into_iter().filter_map(|(arm, member)| Some((arm, member?))).collect()
+}
+
+impl Coordinator {
+    pub(super) async fn open_dossier(
+        &self,
+        db: &mut PgConnection,
+        run: &RunRow,
+        cases: &[Case],
+        group: i64,
+    ) -> Result<Dossier> {
+        let witness = diagnoses::witness(db, run, group).await?;
+        let witness =
+            witness.ok_or(Invalid("its cases take their hosts down, or no device got them".into()))?;
+        let index = witness.position as usize % cases.len();
+        let case_id = self.case_lists.ids(db, run.case_list_id.unwrap_or_default()).await?[index];
+
+        let (fleet, catalogue) =
+            (self.fleet(&mut *db).await?, run.is_built_in().then_some(&*self.built_in.digest));
+        let failed_on =
+            fleet.by_id(witness.device_id).ok_or(Invalid("its device has been retired".into()))?;
+        let devices = choose_devices(&fleet, failed_on, catalogue, group as usize);
+        let (_, home) = devices.first().ok_or(Invalid("no device of its kind is in service".into()))?;
+
+        let (builds, own) = self.line_of_builds(db, run, case_id, witness.variant_id).await?;
+        Ok(Dossier {
+            case: cases[index].name.clone(),
+            case_id,
+            position: witness.position as u32,
+            case_s: witness.duration_ns as f64 / 1e9,
+            host: home.labels.host.clone(),
+            is_elsewhere: home.id != failed_on.id,
+            devices: devices
+                .iter()
+                .map(|(arm, member)| (arm.clone(), member.labels.device.clone()))
+                .collect(),
+            own,
+            builds,
+            companies: self.companies(db, run, cases, &witness).await?,
+            lines: Vec::new(),
+            spent_s: 0.0,
+            is_out_of_budget: false,
+        })
+    }
+
+    /// The earlier builds that differ from each other, oldest first, and the run's own.
+    async fn line_of_builds(
+        &self,
+        db: &mut PgConnection,
+        run: &RunRow,
+        case: i32,
+        variant: i16,
+    ) -> Result<(Vec<Subject>, Subject)> {
+        let case = &store::cases::by_ids(db, &[case]).await?[&case];
+        let mut passes = store::history::of_case(db, case, i64::MAX, RUNS_OF_HISTORY).await?;
+        passes.retain(|it| {
+            let is_alike = it.run.source != Source::Import
+                && it.run.request.project() == run.request.project()
+                && it.run.request.env == run.request.env;
+            let verdicts = || it.verdicts.iter().zip(&it.variant_ids).filter(|(_, on)| **on == variant);
+            is_alike
+                && it.run.id != run.id
+                && verdicts().count() > 0
+                && verdicts().all(|(verdict, _)| *verdict == Verdict::Passed as i32)
+        });
+        let mut own = Subject::of_run(run);
+        let earlier = diagnoses::builds_before(db, run, MOST_BUILDS).await?.into_iter().rev();
+        let mut line: Vec<Subject> = earlier.map(|build| Subject::new(run, build)).collect();
+        // A build that was only stored is tried with the upload that the one before it had.
+        let mut lender = line.iter().find(|it| it.list.is_some()).unwrap_or(&own).clone();
+        for build in &mut line {
+            match build.list {
+                Some(_) => lender = build.clone(),
+                None => (build.bundle, build.list) = (lender.bundle.clone(), lender.list),
+            }
+        }
+        let good: Vec<Subject> = passes.iter().map(|it| Subject::of_run(&it.run)).collect();
+        let label = |it: &'_ Subject| it.details.as_ref().map(|details| details.label.clone());
+        for build in line.iter_mut().chain([&mut own]) {
+            build.has_passed = good.iter().any(|it| it.runs_the_same_as(build) && label(it) == label(build));
+        }
+        // A young branch has no good build of its own.
+        if !line.iter().any(|build| build.has_passed) {
+            let before = || passes.iter().zip(&good).filter(|(it, _)| it.run.id < run.id);
+            let elsewhere = before().find(|(it, _)| Some(it.run.id) == run.baseline_id).or(before().next());
+            line.splice(..0, elsewhere.map(|(_, it)| Subject { has_passed: true, ..it.clone() }));
+        }
+        line.dedup_by(|later, first| {
+            first.has_passed |= later.has_passed && later.runs_the_same_as(first);
+            later.runs_the_same_as(first)
+        });
+        if let Some(twin) = line.pop_if(|last| last.runs_the_same_as(&own)) {
+            own.label = twin.label;
+        }
+        let last_good = line.iter().rposition(|build| build.has_passed).unwrap_or(0);
+        Ok((line.split_off(last_good.saturating_sub(BUILDS_BEFORE_GOOD)), own))
+    }
+
+    async fn companies(
+        &self,
+        db: &mut PgConnection,
+        run: &RunRow,
+        cases: &[Case],
+        witness: &Witness,
+    ) -> Result<Vec<Company>> {
+        let before = diagnoses::before(db, run, witness, MOST_PREDECESSORS).await?;
+        let durations: HashMap<i32, i64> = before.iter().copied().collect();
+        let start_s = if run.is_simulated() { 0.0 } else { START_S };
+        let member = |position: u32, start_s: f64| {
+            let (index, took_ns) = (
+                position as usize % cases.len(),
+                durations.get(&(position as i32)).unwrap_or(&witness.duration_ns),
+            );
+            let Case { chain, locks, peers, .. } = &cases[index];
+            let is_plain = chain.is_none()
+                && locks.is_empty()
+                && *peers == 0
+                && cases[index].isolation() < Isolation::Host;
+            is_plain.then_some((index, start_s.max(*took_ns as f64 / 1e9)))
+        };
+        let (mut seen, mut left_s) = (HashSet::new(), self.diagnosis_budget.as_secs_f64() * REPLAY_SHARE);
+        let earlier = before
+            .iter()
+            .filter(|(at, _)| seen.insert(*at))
+            .filter_map(|(at, _)| member(*at as u32, start_s));
+        let mut earlier: Vec<_> = earlier
+            .take_while(|(_, seconds)| {
+                left_s -= seconds;
+                left_s >= 0.0
+            })
+            .collect();
+        earlier.reverse();
+        let noted = witness.company.as_deref().cloned().unwrap_or_default();
+        let companies = [
+            (Relation::SameProcess, noted.before.iter().filter_map(|at| member(*at, 0.0)).collect()),
+            (Relation::Beside, noted.beside.iter().filter_map(|at| member(*at, start_s)).collect()),
+            (Relation::Earlier, earlier),
+        ];
+        Ok(companies
+            .into_iter()
+            .filter(|(_, members)| !members.is_empty())
+            .map(|(relation, members)| Company { relation, members })
+            .collect())
+    }
+}
