@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use hipfarm_agent::Agent;
 use hipfarm_proto::{Role, require};
+use indicatif::ProgressIterator;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
@@ -101,8 +102,8 @@ impl Hosts<'_> {
                 Story { farm: &farm.server.coordinator, client: Client::new(address)?.quiet(), caller };
             story.begin(&format!("SIM-{}-", newest.short_name())).await?;
             let mut newest = Some(newest);
-            for night in 0..NIGHTS {
-                eprintln!("Running night {} of {NIGHTS} on simulated devices", night + 1);
+            eprintln!("Running {NIGHTS} nights on simulated devices");
+            for night in (0..NIGHTS).progress() {
                 if let Some(agent) = newest.take_if(|_| night + 1 == NIGHTS) {
                     self.join(agent).await?;
                 }

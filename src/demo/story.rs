@@ -148,10 +148,10 @@ impl Story<'_> {
             18 => {
                 self.act("active blocks", GroupAction::Comment { text: "The fix is in review.".into() }).await
             }
-            19 => {
+            20 => {
                 let order =
                     DeviceOrder { action: DeviceAction::Drain, reason: Some("waiting for a new fan".into()) };
-                let last = self.farm.devices(0, 100).await?.items.pop().map(|device| device.uuid);
+                let last = self.farm.devices(0, 8).await?.items.pop().map(|device| device.uuid);
                 Ok(self.farm.order(&self.caller.name, &last.unwrap_or_default(), &order).await.map(drop)?)
             }
             _ => Ok(()),
