@@ -43,8 +43,10 @@ fn plant(
     devices: &[String],
 ) -> Fault {
     let (build, percent) = (random.random_range(2..=BUILDS), random.random_range(5..=50));
-    let (device, spoiler) =
-        (&devices[random.random_range(2..devices.len())], format!("Case.n{}", random.random_range(0..case)));
+    let (device, spoiler) = (
+        &devices[random.random_range(2..devices.len())],
+        format!("Case.n{}", 2 * random.random_range(0..=case / 2)),
+    );
     let (condition, cause, culprit) = match kind.trim_start_matches("intermittent ") {
         "build" => (format!("since {build}"), Cause::Build, Some(format!("b{build}"))),
         "device" => (format!("on {device}"), Cause::Device, Some(device.clone())),
@@ -67,7 +69,8 @@ fn plant(
 
 /// The second fault of a suite is of another kind, and where it can be, half the time in the same case.
 fn plan(random: &mut StdRng, nth: usize, devices: &[String]) -> Vec<Fault> {
-    let (kind, case) = (KINDS[nth % KINDS.len()], random.random_range(1..CASES));
+    // Faults are in odd cases and spoilers are even, since a case that fails ends its process and spoils nothing.
+    let (kind, case) = (KINDS[nth % KINDS.len()], 2 * random.random_range(0..CASES / 2) + 1);
     let mut faults = vec![plant(random, kind, case, "wrong sum", devices)];
     if nth.is_multiple_of(4) {
         let mut kinds = ["build", "flake", "spoiler"];
@@ -75,7 +78,7 @@ fn plan(random: &mut StdRng, nth: usize, devices: &[String]) -> Vec<Fault> {
         let other = kinds.into_iter().find(|other| !kind.ends_with(other)).unwrap();
         // A fault that always comes would hide the other.
         let may_share = other == "flake" && kind != "build" || kind == "flake" && other != "build";
-        let case = if may_share && random.random_bool(0.5) { case } else { case % (CASES - 1) + 1 };
+        let case = if may_share && random.random_bool(0.5) { case } else { (case + 2) % CASES };
         faults.push(plant(random, other, case, "stale handle", devices));
     }
     faults

@@ -372,6 +372,7 @@ CREATE TABLE failure_groups (
     -- Signature in coordinator/src/triage/signature.rs.
     key          bigint NOT NULL,
     signature    text NOT NULL,
+    is_vague     boolean NOT NULL,
     outcome      smallint NOT NULL,
     first_run    bigint NOT NULL,
     last_run     bigint NOT NULL,
@@ -379,8 +380,9 @@ CREATE TABLE failure_groups (
     since_run    bigint NOT NULL,
     last_at      timestamptz NOT NULL DEFAULT now(),
     in_sweep     boolean NOT NULL DEFAULT false,
-    -- Stands for the last run's branch, variables and devices. Only a run with the same can be clean.
-    lineage      bigint NOT NULL,
+    -- The kinds of run whose latest had it: RunRow::lineage in coordinator/src/triage/grouping.rs.
+    lineages     bigint[] NOT NULL,
+    -- The runs of its cases since there were none.
     clean_runs   integer NOT NULL DEFAULT 0,
     cases        bigint NOT NULL DEFAULT 0,
     failures     bigint NOT NULL DEFAULT 0,
@@ -405,6 +407,7 @@ CREATE TABLE failures (
     run_id    bigint NOT NULL,
     group_id  bigint NOT NULL,
     position  integer NOT NULL,
+    case_id   integer NOT NULL,
     -- Null where the case must not be run again, or no device ran it.
     device_id integer,
     -- How well it would serve a diagnosis: the lower, the better.

@@ -37,3 +37,9 @@ need_conda() {
   "$conda" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@"
   touch "$prefix/.installed"
 }
+
+# For the dashboard's checks. Building and running need no Node.
+need_node_packages() {
+  command -v npm >/dev/null || need_packages npm
+  [ web/node_modules/.package-lock.json -nt web/package-lock.json ] || (cd web && npm ci --silent)
+}

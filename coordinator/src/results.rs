@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use hipfarm_proto::api::{CaseHistory, CaseResult, Each, FlakeRate, HistoryEntry, Page, Variant};
+use hipfarm_proto::api::{CaseHistory, CaseResult, Each, FlakeRate, HistoryEntry, Page, Runtime, Variant};
 use hipfarm_proto::{Digest, Outcome, RunId, Verdict, text};
 use sqlx::PgConnection;
 
@@ -25,6 +25,37 @@ pub struct ResultFilter {
 }
 
 impl RunRow {
+    /// Adds the run's variables and runtime to an agent's command.
+    fn reproduction(&self, command: &str) -> String {
+        let quote = |text: &str| shlex::try_quote(text).unwrap_or_default().into_owned();
+        let mut variables: Vec<_> =
+            self.request.env.iter().map(|(name, value)| quote(&format!("{name}={value}"))).collect();
+        let build = self.build.as_ref().and_then(|build| Some((&build.label, build.runtime.as_ref()?)));
+        if self.is_built_in() {
+            let build = build.map(|(label, _)| {
+                format!(" --project {} --build {}", quote(self.request.project()), quote(label))
+            });
+            return variables
+                .iter()
+                .map(|it| format!(" --env {it}"))
+                .chain(build)
+                .fold(command.into(), |all, more| all + &more);
+        }
+        if let Some((_, runtime)) = build {
+            let root = match runtime {
+                Runtime::Path(path) => quote(path),
+                Runtime::Bundle(_) => "\"${ROCM_PATH:?set it to the runtime of the build}\"".into(),
+            };
+            variables
+                .push(format!("ROCM_PATH={root} CUDA_PATH={root} LD_LIBRARY_PATH={root}/lib:{root}/lib64"));
+        }
+        if variables.is_empty() {
+            command.into()
+        } else {
+            format!("(export {}; {command})", variables.join(" "))
+        }
+    }
+
     /// The variant that ran at this position, or as much as is known of the one that will.
     pub(crate) fn variant_at(&self, position: u32, ran: Option<&Variant>) -> Variant {
         let cases = (self.planned as usize / self.targets.len().max(1)).max(1);
@@ -215,7 +246,9 @@ impl Coordinator {
                 kind: case.kind,
                 verdict,
                 message,
-                reproduce: telling.and_then(|attempt| attempt.reproduce.clone()),
+                reproduce: telling
+                    .and_then(|attempt| attempt.reproduce.as_deref())
+                    .map(|it| run.reproduction(it)),
                 failure_group: groups.get(&(id.0, position)).map(|(group, _)| *group),
                 variant: run.variant_at(
                     position as u32,

@@ -28,12 +28,22 @@ fn every_route_takes_the_role_that_it_should() {
         "/sweeps",
         "/expectations",
         "/nights/{id}",
+        "/failures",
+        "/failures/{id}",
+        "/search",
+        "/compare",
+        "/runs/new",
+        "/tokens",
         "/api/v1/openapi.json",
     ]
     .map(|page| (Method::GET, page.into()))
     .into();
     routes.extend(
         [
+            "/runs",
+            "/failures/{id}",
+            "/tokens",
+            "/tokens/{name}",
             "/runs/{id}/cancel",
             "/runs/{id}/rerun",
             "/fleet/{uuid}",
@@ -81,7 +91,7 @@ fn every_route_takes_the_role_that_it_should() {
             false => farm
                 .anonymous(method.clone(), &path)
                 .header("content-type", "application/x-www-form-urlencoded")
-                .body("action=drain"),
+                .body(if route.contains("tokens") { "name=a&role=admin" } else { "action=drain" }),
         };
         assert_eq!(send(request()).status, 401, "{method} {route}");
         for (rank, token) in tokens.iter().enumerate() {

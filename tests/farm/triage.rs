@@ -99,6 +99,51 @@ fn uploads_are_bisected_and_a_file_left_by_an_earlier_case_is_traced_to_it() {
 }
 
 #[test]
+fn a_branch_is_not_named_for_what_may_be_older_and_its_runs_do_not_quieten_main_s_failure() {
+    let farm = Farm::start(&["--simulate", "2", "--diagnosis-budget", "1m"]);
+    let run = |branch: &str, build: &str, script: &str| {
+        farm.run(&[
+            &farm.scripts("", &[("sum", script, "")]),
+            "--branch",
+            branch,
+            "--build",
+            build,
+            "--env",
+            "SUM=a b",
+        ])
+        .report()
+    };
+    let broken = "echo the sum $SUM is wrong; false";
+    run("main", "m1", "true");
+    let command = run("pr", "p1", broken).results.remove(0).reproduce.unwrap();
+    assert_eq!(
+        say(std::process::Command::new("sh").args(["-c", &command])).exits(1).stdout,
+        "the sum a b is wrong\n"
+    );
+    assert_eq!(found(&farm.diagnosed(farm.group("is wrong").id)), (Cause::Build, None));
+    run("main", "m2", broken);
+    run("pr", "p2", broken);
+    run("pr", "p3", "true");
+    assert_eq!(farm.group("is wrong").status, GroupStatus::New);
+    run("main", "m3", "true");
+    assert_eq!(farm.group("is wrong").status, GroupStatus::Quiet);
+}
+
+#[test]
+fn a_hang_is_traced_to_its_build_and_a_drained_device_is_not_waited_for() {
+    let farm = Farm::start(&["--simulate", "2", "--diagnosis-budget", "1m"]);
+    for (build, script) in [("good", "true"), ("bad", "sleep 60")] {
+        farm.run(&[&farm.scripts("timeout = '500ms'", &[("waits", script, "")]), "--build", build]);
+    }
+    assert_eq!(found(&farm.diagnosed(farm.group("timed out").id)), (Cause::Build, Some("bad")));
+
+    farm.run(&[&farm.numbered(1, "echo >> $STATE/runs; sleep 0.3; echo out of luck; false")]).exits(1);
+    eventually("an experiment", || (farm.state("runs").len() > 2).then_some(()));
+    farm.say(&["devices", "drain", &farm.devices()[0].host]).exits(0);
+    assert_eq!(found(&farm.diagnosed(farm.group("luck").id)), (Cause::Unknown, None));
+}
+
+#[test]
 fn a_diagnosis_keeps_to_its_budget_and_outlasts_its_coordinator() {
     let mut farm = Farm::start(&["--simulate", "2", "--diagnosis-budget", "2s"]);
     farm.run(&[&farm.numbered(

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use hipfarm_proto::suite::parse_duration;
 use hipfarm_proto::{Case, Expect, Globs, Isolation, Selection, Verdict};
 use sqlx::PgConnection;
 
@@ -51,6 +52,9 @@ impl Coordinator {
         if request.repeat.is_some() {
             let isolation = if run.experiment_of.is_some() { Isolation::Exclusive } else { Isolation::Fresh };
             cases.iter_mut().for_each(|case| case.isolate(isolation));
+        }
+        if let Some(limit) = request.timeout.as_deref().map(parse_duration).transpose()? {
+            cases.iter_mut().for_each(|case| case.timeout_ms = case.timeout_ms.min(limit.as_millis() as u64));
         }
         Ok(cases)
     }

@@ -46,6 +46,24 @@ pub async fn due(db: &PgPool) -> Result<Vec<i64>> {
     Ok(due.bind(AT_ONCE).fetch_all(db).await?)
 }
 
+/// Experiments whose device is out of service, or has been offline for a while.
+pub async fn stranded(db: &PgPool) -> Result<Vec<RunId>> {
+    let stranded = sqlx::query_scalar(
+        "SELECT r.id FROM runs r JOIN devices d ON uuid = request -> 'on' ->> 'device' JOIN agents a ON a.id = agent_id
+         WHERE sealed_at IS NULL AND experiment_of IS NOT NULL
+           AND (standing <> 'in_service' OR NOT present OR greatest(expires_at, created_at) < now() - interval '10 minutes')",
+    );
+    Ok(stranded.fetch_all(db).await?.into_iter().map(RunId).collect())
+}
+
+/// How long the result's longest pass took.
+pub async fn passing_ns(db: &mut PgConnection, run: &RunRow, position: i32) -> Result<Option<i64>> {
+    let longest = sqlx::query_scalar(
+        "SELECT max(duration_ns) FROM attempts WHERE day = $1 AND run_id = $2 AND position = $3 AND outcome = 1",
+    );
+    Ok(longest.bind(run.day).bind(run.id).bind(position).fetch_one(db).await?)
+}
+
 /// None if another coordinator has taken the step.
 pub async fn lock(db: &mut PgConnection, group: i64) -> Result<Option<Due>> {
     let due = sqlx::query_as(
@@ -97,6 +115,7 @@ pub struct Witness {
     pub position: i32,
     pub device_id: i32,
     pub variant_id: i16,
+    pub timed_out: bool,
     pub duration_ns: i64,
     pub stored_at: DateTime<Utc>,
     pub company: Option<Json<Company>>,
@@ -105,7 +124,7 @@ pub struct Witness {
 /// The first failed attempt of the group's handiest failure in the run.
 pub async fn witness(db: &mut PgConnection, run: &RunRow, group: i64) -> Result<Option<Witness>> {
     let witness = sqlx::query_as(
-        "SELECT a.*, extras -> 'suspects' AS company FROM (
+        "SELECT a.*, outcome = 4 AS timed_out, extras -> 'suspects' AS company FROM (
              SELECT position, device_id FROM failures f JOIN devices d ON d.id = device_id WHERE group_id = $3 AND run_id = $2
              ORDER BY standing <> 'in_service', cost, position LIMIT 1
          ) f, LATERAL (SELECT * FROM attempts WHERE day = $1 AND run_id = $2 AND position = f.position OFFSET 0) a
@@ -170,12 +189,16 @@ pub struct Tried {
     pub outcome: Outcome,
     pub message: String,
     pub duration_ns: i64,
+    pub is_voided: bool,
+    /// It took its host down, or crashed or hung on a device that was then found faulty.
+    pub did_harm: bool,
 }
 
 pub async fn attempts_of(db: &mut PgConnection, experiment: &RunRow) -> Result<Vec<Tried>> {
     let tried = sqlx::query_as(
-        "SELECT position, outcome::int, coalesce(message, '') AS message, duration_ns FROM attempts
-         WHERE day = $1 AND run_id = $2 AND voided IS NULL",
+        "SELECT position, outcome::int, coalesce(message, '') AS message, duration_ns, voided IS NOT NULL AS is_voided,
+                purpose = 5 OR victim AND outcome IN (3, 4) AS did_harm
+         FROM attempts WHERE day = $1 AND run_id = $2",
     );
     Ok(tried.bind(experiment.day).bind(experiment.id).fetch_all(db).await?)
 }

@@ -21,6 +21,7 @@ struct Row {
     project: String,
     simulated: bool,
     signature: String,
+    is_vague: bool,
     #[sqlx(try_from = "i32")]
     kind: Outcome,
     status: String,
@@ -102,6 +103,7 @@ pub async fn list(
             project,
             simulated,
             signature,
+            vague: row.is_vague,
             outcome: row.kind,
             status: row.status.parse().map_err(Error::corrupt)?,
             cases: row.cases as u64,
@@ -159,11 +161,16 @@ pub async fn comments(db: &PgPool, group: i64) -> Result<Vec<Comment>> {
     Ok(rows.bind(group).fetch_all(db).await?.into_iter().map(comment).collect())
 }
 
-pub async fn case_names(db: &PgPool, group: i64) -> Result<Vec<String>> {
-    let names = sqlx::query_scalar(
-        "SELECT DISTINCT name FROM failure_cases JOIN cases ON id = case_id WHERE group_id = $1 ORDER BY 1",
+/// The names of the cases that failed in the group's last run or the rest of its night, and the architectures where they did.
+pub async fn latest_cases(db: &PgPool, group: i64) -> Result<(Vec<String>, Vec<String>)> {
+    let latest = sqlx::query_as(
+        "WITH latest AS (
+             SELECT unnest(coalesce((SELECT run_ids FROM nights WHERE sweep = r.sweep AND r.id = ANY(run_ids)), ARRAY[r.id])) AS run_id, g.id AS group_id
+             FROM failure_groups g JOIN runs r ON r.id = last_run WHERE g.id = $1)
+         SELECT ARRAY(SELECT DISTINCT name FROM latest JOIN failures USING (run_id, group_id) JOIN cases ON id = case_id ORDER BY 1),
+                ARRAY(SELECT DISTINCT arch FROM latest JOIN exposures USING (run_id, group_id) JOIN variants ON id = variant_id WHERE failures > 0)",
     );
-    Ok(names.bind(group).fetch_all(db).await?)
+    Ok(latest.bind(group).fetch_one(db).await?)
 }
 
 pub async fn rerun_of(db: &PgPool, group: i64) -> Result<Option<RunId>> {

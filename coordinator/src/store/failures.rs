@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use hipfarm_proto::{Outcome, Purpose};
+use hipfarm_proto::Outcome;
 use sqlx::postgres::PgArguments;
 use sqlx::{Arguments, PgConnection};
 
@@ -55,8 +55,8 @@ pub struct Telling {
     pub variant_id: i16,
     #[sqlx(try_from = "i32")]
     pub outcome: Outcome,
-    #[sqlx(try_from = "i32")]
-    pub purpose: Purpose,
+    /// The case has taken a host down, or a device that it crashed or hung on was found faulty.
+    pub does_harm: bool,
     pub duration_ns: i64,
     pub message: String,
 }
@@ -69,8 +69,9 @@ pub async fn telling_attempts(
 ) -> Result<Vec<Telling>> {
     let told = sqlx::query_as(
         "SELECT a.* FROM unnest($3::int[]) wanted, LATERAL (
-             SELECT position, device_id, variant_id, outcome::int, purpose::int, duration_ns, coalesce(message, '') AS message
-             FROM (SELECT * FROM attempts WHERE day = $1 AND run_id = $2 AND position = wanted OFFSET 0) own
+             SELECT position, device_id, variant_id, outcome::int, does_harm, duration_ns, coalesce(message, '') AS message
+             FROM (SELECT *, bool_or(purpose = 5 OR victim AND outcome IN (3, 4)) OVER () AS does_harm
+                   FROM attempts WHERE day = $1 AND run_id = $2 AND position = wanted OFFSET 0) own
              WHERE outcome IN (0, 2, 3, 4) AND purpose NOT IN (3, 4) AND voided IS NULL AND NOT late
              ORDER BY outcome = 0, lease_id DESC, sequence DESC LIMIT 1) a",
     );
@@ -105,8 +106,8 @@ pub async fn add_group(
     signature: &Signature,
 ) -> Result<i64> {
     let added = sqlx::query_scalar_with(
-        "INSERT INTO failure_groups (suite_id, project, simulated, key, signature, outcome, first_run, last_run, since_run, lineage)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $7, $7, $8) RETURNING id",
+        "INSERT INTO failure_groups (suite_id, project, simulated, key, signature, outcome, first_run, last_run, since_run, lineages, is_vague)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $7, $7, ARRAY[$8], $9) RETURNING id",
         scope(run)?,
     );
     Ok(added
@@ -115,6 +116,7 @@ pub async fn add_group(
         .bind(outcome as i16)
         .bind(run.id)
         .bind(run.lineage())
+        .bind(signature.is_vague)
         .fetch_one(db)
         .await?)
 }
@@ -139,8 +141,8 @@ pub async fn insert(db: &mut PgConnection, run: &RunRow, rows: &[NewFailure]) ->
              UPDATE failure_groups SET cases = cases + new.count
              FROM (SELECT group_id, count(*) FROM joined GROUP BY 1) new WHERE id = group_id
          )
-         INSERT INTO failures (run_id, group_id, position, device_id, cost, message)
-         SELECT $1, group_id, position, device_id, cost, message FROM given",
+         INSERT INTO failures (run_id, group_id, case_id, position, device_id, cost, message)
+         SELECT $1, * FROM given",
     )
     .bind(run.id)
     .bind(column(rows, |row| row.group))
@@ -192,18 +194,22 @@ pub async fn roll_up(
          ), run AS (
              SELECT group_id, sum(failures) AS failures, sum(results) AS results FROM added GROUP BY 1
          ), news AS (
-             SELECT run.*, $7 AND last_run <= $1 AND run.failures > 0 AS failed,
-                    $7 AND last_run < $1 AND run.failures = 0 AND lineage = $8 AS is_clean,
-                    clean_runs >= CASE WHEN is_steady IS FALSE THEN 10 ELSE 1 END OR ($9 AND NOT in_sweep)
-                        OR last_at < now() - interval '30 days' AS was_away
+             SELECT run.*, $7 AND run.failures > 0 AS failed, $7 AND last_run < $1 AND run.failures = 0 AS is_clean,
+                    -- A sweep that no longer has it outranks branches, which may have been abandoned.
+                    ARRAY(SELECT other FROM unnest(lineages) other WHERE other <> $8
+                             AND NOT (other >= 0 AND $9 AND run.failures = 0 AND $8 = ANY(lineages)) LIMIT 50) AS others,
+                    last_run < $1 AND (clean_runs >= CASE WHEN is_steady IS FALSE THEN 10 ELSE 1 END OR ($9 AND NOT in_sweep)
+                                       OR last_at < now() - interval '30 days') AS was_away
              FROM run JOIN failure_groups g ON g.id = run.group_id LEFT JOIN diagnoses d ON d.group_id = g.id
          ), updated AS (
              UPDATE failure_groups g
-             SET failures = g.failures + news.failures, results = g.results + news.results, in_sweep = in_sweep OR (failed AND $9),
-                 clean_runs = CASE WHEN failed THEN 0 ELSE clean_runs + is_clean::int END,
+             SET failures = g.failures + news.failures, results = g.results + news.results,
+                 in_sweep = CASE WHEN failed THEN $9 OR in_sweep AND NOT was_away ELSE in_sweep END,
+                 clean_runs = CASE WHEN failed THEN 0 ELSE clean_runs + (is_clean AND others = '{}')::int END,
                  since_run = CASE WHEN failed AND was_away THEN $1 ELSE since_run END,
-                 last_run = CASE WHEN failed THEN $1 ELSE last_run END, last_at = CASE WHEN failed THEN now() ELSE last_at END,
-                 lineage = CASE WHEN failed THEN $8 ELSE lineage END
+                 last_run = CASE WHEN failed THEN greatest($1, last_run) ELSE last_run END,
+                 last_at = CASE WHEN failed THEN now() ELSE last_at END,
+                 lineages = CASE WHEN failed THEN $8 || others WHEN is_clean THEN others ELSE lineages END
              FROM news WHERE id = group_id RETURNING id, since_run, news.failures
          )
          SELECT id FROM updated WHERE since_run = $1 ORDER BY failures DESC, id",

@@ -13,7 +13,7 @@ use super::reasoning::{Answer, Arm, Gap, Need};
 use super::signature::Signature;
 use crate::store::diagnoses::{self, Due, Next};
 use crate::store::runs::{Context, NewRun, RunRow};
-use crate::{Coordinator, Error, Result, store};
+use crate::{Coordinator, Error, FARM, Result, store};
 
 /// Other work waits while an experiment has the device, so it is cut to about this long.
 const EXPERIMENT_S: f64 = 20.0;
@@ -23,6 +23,9 @@ const MOST_EXPERIMENTS: usize = 300;
 
 impl Coordinator {
     pub(crate) async fn advance_diagnoses(&self) -> Result<()> {
+        for experiment in diagnoses::stranded(&self.db).await? {
+            self.cut_short(experiment, FARM, "its device is out of service or offline".into()).await?;
+        }
         for group in diagnoses::due(&self.db).await? {
             let mut transaction = self.db.begin().await?;
             let Some(due) = diagnoses::lock(&mut transaction, group).await? else { continue };
@@ -71,7 +74,7 @@ impl Coordinator {
                     break Next::End { finding: dossier.finding(&answer, &cases), is_steady };
                 }
             };
-            match self.affordable(db, &mut dossier, &need).await? {
+            match self.affordable(&mut dossier, &need) {
                 0 => dossier.line(&need.arm, &cases).is_closed = true,
                 runs => {
                     let experiment = self
@@ -104,12 +107,15 @@ impl Coordinator {
         for attempt in attempts {
             let seconds = attempt.duration_ns as f64 / 1e9;
             dossier.spent_s += seconds + company_s;
-            if ids[attempt.position as usize] != dossier.case_id {
+            dossier.did_harm |= attempt.did_harm;
+            if attempt.is_voided || ids[attempt.position as usize] != dossier.case_id {
                 continue;
             }
-            dossier.case_s = dossier.case_s.max(seconds);
+            line.case_s = Some(seconds.max(line.case_s.unwrap_or(0.0)));
             let is_same = Signature::of(attempt.outcome, &dossier.case, &attempt.message).key == key;
-            line.is_closed &= !is_same && matches!(attempt.outcome, Outcome::Skipped | Outcome::NotRun);
+            // A flake in its company may end the process before it, and only this once.
+            let is_kept_out = attempt.outcome == Outcome::NotRun && !matches!(line.arm, Arm::Company(..));
+            line.is_closed &= !is_same && (is_kept_out || attempt.outcome == Outcome::Skipped);
             *match attempt.outcome {
                 Outcome::Passed => &mut line.shown.passed,
                 _ if is_same => &mut line.shown.failed,
@@ -120,22 +126,17 @@ impl Coordinator {
     }
 
     /// How many of the runs can be had now.
-    async fn affordable(
-        &self,
-        db: &mut PgConnection,
-        dossier: &mut Dossier,
-        Need { arm, runs }: &Need,
-    ) -> Result<u32> {
-        let device = store::devices::by_uuid(db, dossier.device(arm).map_or("", String::as_str)).await?;
-        if !device.is_some_and(|device| device.is_expected) {
-            return Ok(0);
+    fn affordable(&self, dossier: &mut Dossier, Need { arm, runs }: &Need) -> u32 {
+        if dossier.did_harm {
+            return 0;
         }
-        let each_s = (dossier.case_s + dossier.company_s(arm)).max(1e-3);
+        let case_s = dossier.lines.iter().find(|line| line.arm == *arm).and_then(|line| line.case_s);
+        let each_s = (case_s.unwrap_or(dossier.case_s) + dossier.company_s(arm)).max(1e-3);
         let made: usize = dossier.lines.iter().map(|line| line.shown.runs.len()).sum();
         let left_s =
             if made < MOST_EXPERIMENTS { self.diagnosis_budget.as_secs_f64() - dossier.spent_s } else { 0.0 };
         dossier.is_out_of_budget |= left_s < each_s;
-        Ok(((left_s.min(EXPERIMENT_S.max(each_s)) / each_s) as u32).min(*runs))
+        ((left_s.min(EXPERIMENT_S.max(each_s)) / each_s) as u32).min(*runs)
     }
 
     async fn start_experiment(
@@ -162,6 +163,7 @@ impl Coordinator {
             priority: Some(Priority::Idle),
             build: subject.details.as_ref().map(|details| details.label.clone()),
             repeat: Some(*runs),
+            timeout: dossier.limit_s.map(|limit| format!("{limit:.0}s")),
             ..RunRequest::default()
         };
         let new = NewRun {

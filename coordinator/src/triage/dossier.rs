@@ -18,6 +18,8 @@ pub struct Subject {
     /// A frozen list of that upload's cases, which may lack some.
     pub list: Option<i64>,
     pub has_passed: bool,
+    /// It is of another branch, so builds that the farm knows nothing of may lie between it and the next.
+    pub is_foreign: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -31,6 +33,8 @@ pub struct Company {
 pub struct Line {
     pub arm: Arm,
     pub is_closed: bool,
+    /// The longest that the case has taken in it.
+    pub case_s: Option<f64>,
     pub shown: Experiment,
 }
 
@@ -39,8 +43,10 @@ pub struct Dossier {
     pub case: String,
     pub case_id: i32,
     pub position: u32,
-    /// The longest that the case has been seen to take.
+    /// How long it took to fail, or at most will.
     pub case_s: f64,
+    /// In place of its own time limit, so that a hang does not use up the budget.
+    pub limit_s: Option<f64>,
     /// For the arms that have one.
     pub devices: Vec<(Arm, String)>,
     pub host: String,
@@ -53,6 +59,7 @@ pub struct Dossier {
     pub lines: Vec<Line>,
     pub spent_s: f64,
     pub is_out_of_budget: bool,
+    pub did_harm: bool,
 }
 
 impl Dossier {
@@ -108,7 +115,7 @@ impl Dossier {
                 other: 0,
                 runs: Vec::new(),
             };
-            self.lines.push(Line { arm: arm.clone(), is_closed: false, shown });
+            self.lines.push(Line { arm: arm.clone(), is_closed: false, case_s: None, shown });
             self.lines.len() - 1
         });
         &mut self.lines[index]
@@ -172,7 +179,12 @@ impl Dossier {
                 if self.tally(&Arm::OtherArch).is_spared(self.tally(&Arm::Alone)) {
                     words += ". Another architecture is spared";
                 }
-                (Cause::Build, (suspects.len() == 1).then(|| label(bad)), words)
+                let is_foreign = self.builds[good].is_foreign;
+                words
+                    .extend(is_foreign.then_some(
+                        ". That is of another branch, so the fault may be older than this branch",
+                    ));
+                (Cause::Build, (suspects.len() == 1 && !is_foreign).then(|| label(bad)), words)
             }
             Answer::Device if self.tally(&Arm::Sibling).is_spared(self.tally(&Arm::Alone)) => (
                 Cause::Device,
@@ -237,8 +249,22 @@ impl Dossier {
                 (Cause::Unknown, None, format!("failed {alone} {words}"))
             }
         };
-        let cut = if self.is_out_of_budget { " The budget for experiments ran out." } else { "" };
-        Finding { cause, culprit, summary: format!("{} {words}.{cut}", self.case) }
+        let remarks = [
+            self.limit_s.map(|limit| {
+                format!(
+                    " The experiments gave it {}, at least 20 times what a pass took.",
+                    text::seconds(limit)
+                )
+            }),
+            self.is_out_of_budget.then(|| " The budget for experiments ran out.".into()),
+            self.did_harm
+                .then(|| " The experiments were stopped, since one took its host or device down.".into()),
+        ];
+        Finding {
+            cause,
+            culprit,
+            summary: format!("{} {words}.{}", self.case, String::from_iter(remarks.into_iter().flatten())),
+        }
     }
 
     pub fn shown(self, run: RunId, started_at: DateTime<Utc>, ended_at: Option<DateTime<Utc>>) -> Diagnosis {

@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use hipfarm_proto::api::RunRequest;
 use hipfarm_proto::suite::{DRILLS_SUITE, FAULTS_SUITE};
-use hipfarm_proto::{Digest, Outcome, Purpose, Verdict, limits, text};
+use hipfarm_proto::{Digest, Outcome, Verdict, limits, text};
 use sqlx::PgConnection;
 
 use super::signature::Signature;
@@ -20,10 +21,13 @@ const DIAGNOSES_PER_RUN: usize = 20;
 const FLAKY_COST: i64 = 1 << 52;
 
 impl RunRow {
+    /// Stands for the runs that are like it, of which a later one can show that a failure has gone. It is
+    /// negative for a sweep's.
     pub(crate) fn lineage(&self) -> i64 {
-        let parts =
-            (self.build.as_ref().and_then(|it| it.branch.as_ref()), &self.request.env, &self.request.on);
-        Digest::of(&serde_json::to_vec(&parts).unwrap_or_default()).short()
+        let RunRequest { env, on, filter, exclude, tags, .. } = &*self.request;
+        let parts = (self.build.as_ref().and_then(|it| it.branch.as_ref()), env, on, filter, exclude, tags);
+        let digest = Digest::of(&serde_json::to_vec(&parts).unwrap_or_default()).short();
+        if self.sweep.is_some() { digest | i64::MIN } else { digest & i64::MAX }
     }
 }
 
@@ -111,7 +115,7 @@ impl Coordinator {
                     group,
                     case: case_at(attempt.position),
                     position: attempt.position,
-                    device: attempt.device_id.filter(|_| attempt.purpose != Purpose::Blame),
+                    device: attempt.device_id.filter(|_| !attempt.does_harm),
                     cost: attempt.duration_ns
                         + FLAKY_COST * i64::from(verdicts[attempt.position as usize] == Verdict::Flaky),
                     message: attempt.message,

@@ -7,6 +7,8 @@ mod reasoning;
 mod scene;
 pub mod signature;
 
+use std::collections::BTreeSet;
+
 use hipfarm_proto::api::{Cause, FailureGroup, GroupAction, GroupDetails, GroupStatus, Page, RunRequest};
 use hipfarm_proto::settings::Expectation;
 use hipfarm_proto::{Expect, Globs, RunId, limits, require, text};
@@ -119,24 +121,37 @@ impl Coordinator {
         self.failure_group(id).await
     }
 
-    async fn patterns_of(&self, group: &FailureGroup) -> Result<Vec<String>> {
-        let most = limits::PATTERNS_PER_RUN;
-        require!(group.cases <= most as u64, "the group has more than {most} cases; use a glob instead");
-        Ok(groups::case_names(&self.db, group.id).await?.iter().map(|name| Globs::escape(name)).collect())
+    /// Patterns for the cases that it has last had, and their architectures.
+    async fn latest_cases(&self, group: i64) -> Result<(Vec<String>, Vec<String>)> {
+        let ((names, archs), most) = (groups::latest_cases(&self.db, group).await?, limits::PATTERNS_PER_RUN);
+        require!(names.len() <= most, "the group has more than {most} cases; use a glob instead");
+        Ok((names.iter().map(|name| Globs::escape(name)).collect(), archs))
     }
 
+    /// An expectation excuses any failure of its cases, so it leaves out those that no longer fail this way.
     async fn expectation_for(&self, group: FailureGroup, reason: &str) -> Result<Expectation> {
-        let mut archs = groups::spread(&self.db, group.id).await?.archs;
-        archs.retain(|arch| arch.failures > 0);
+        let (name, (mut cases, mut arch)) =
+            (format!("{}{}", groups::EXPECTATION_PREFIX, group.id), self.latest_cases(group.id).await?);
+        require!(
+            group.outcome.is_failure(),
+            "only a failure can be expected, and these cases could not be started"
+        );
+        require!(!arch.is_empty(), "imported results name no architecture; add an expectation by hand");
+        let is_steady = groups::spread(&self.db, group.id)
+            .await?
+            .archs
+            .iter()
+            .all(|it| it.failures == it.results || !arch.contains(&it.name));
+        for earlier in store::settings::all::<Expectation>(&self.db, Some(&name)).await? {
+            cases.extend(earlier.cases);
+            arch.extend(earlier.arch);
+        }
+        let [cases, arch] = [cases, arch].map(|all| Vec::from_iter(BTreeSet::from_iter(all)));
         Ok(Expectation {
-            name: format!("{}{}", groups::EXPECTATION_PREFIX, group.id),
-            cases: self.patterns_of(&group).await?,
-            kind: if archs.iter().all(|arch| arch.failures == arch.results) {
-                Expect::Failure
-            } else {
-                Expect::Flake
-            },
-            arch: archs.into_iter().map(|arch| arch.name).collect(),
+            name,
+            cases,
+            kind: if is_steady { Expect::Failure } else { Expect::Flake },
+            arch,
             reason: reason.trim().into(),
             suite: group.suite,
             owner: group.assignee,
@@ -150,7 +165,7 @@ impl Coordinator {
         require!(last.source != Source::Import, "imported results can't be run again");
         // As a repeat it stands for no commit, and is nobody's baseline.
         let request = RunRequest {
-            filter: self.patterns_of(group).await?,
+            filter: self.latest_cases(group.id).await?.0,
             repeat: Some(1),
             baseline: None,
             failures_of: None,

@@ -49,8 +49,13 @@ impl Tally {
         self.failed + self.passed
     }
 
+    /// Another failure may hide this one or not. So it counts against a rate, and never as a pass.
+    fn tries(self) -> u32 {
+        self.runs() + self.other
+    }
+
     fn is_like(self, base: Tally) -> bool {
-        self.failed > 0 && 3 * self.failed * base.runs() >= base.failed * self.runs()
+        self.failed > 0 && 3 * self.failed * base.tries() >= base.failed * self.runs()
     }
 
     /// The chance of so few of the failures falling to it, if it fails as readily as `base`.
@@ -58,10 +63,10 @@ impl Tally {
         let ln_ways =
             |n: u32, k: u32| (0..k).map(|i| (f64::from(n - i) / f64::from(i + 1)).ln()).sum::<f64>();
         let failures = self.failed + base.failed;
-        let ln_all = ln_ways(self.runs() + base.runs(), failures);
-        let splits = failures.saturating_sub(base.runs())..=self.failed;
+        let ln_all = ln_ways(self.runs() + base.tries(), failures);
+        let splits = failures.saturating_sub(base.tries())..=self.failed;
         splits
-            .map(|own| (ln_ways(self.runs(), own) + ln_ways(base.runs(), failures - own) - ln_all).exp())
+            .map(|own| (ln_ways(self.runs(), own) + ln_ways(base.tries(), failures - own) - ln_all).exp())
             .sum()
     }
 
@@ -71,7 +76,7 @@ impl Tally {
 
     /// The runs in which two failures are to be expected.
     fn glance(self) -> u32 {
-        (2 * self.runs()).div_ceil(self.failed.max(1))
+        (2 * self.tries()).div_ceil(self.failed.max(1))
     }
 }
 
@@ -205,24 +210,27 @@ impl Reasoning<'_> {
             [Arm::Alone, Arm::Sibling, Arm::Peer, Arm::Build(last_good)].map(|arm| (self.tally)(&arm));
         let is_intermittent = tallies.iter().any(|tally| tally.is_like(alone) && tally.passed > 0);
         // An intermittent failure may have slipped through the runs of builds that have it.
-        let good = match old {
-            Spared => Some(last_good),
-            Alike if is_intermittent && against(Arm::Build(0))? == Spared => Some(0),
-            Alike | Unsure => None,
+        let (old, good) = match old {
+            Alike if is_intermittent && self.gather(&Arm::Build(0), 1)?.runs() > 0 => {
+                (against(Arm::Build(0))?, 0)
+            }
+            old => (old, last_good),
         };
         let local = match (sibling, peer) {
             (Spared, _) | (Unsure, Spared) => Some(Answer::Device),
             (Alike, Spared) => Some(Answer::Host),
             (Alike | Unsure, Alike | Unsure) => None,
         };
-        Ok(match (good, local) {
+        Ok(match ((old == Spared).then_some(good), local) {
             (Some(_), Some(_)) => Answer::Unknown(Gap::TwoConditions),
             (Some(good), None) => self.bisect(good)?,
             (None, Some(local)) => local,
             _ if sibling != Alike && peer != Alike && !is_on_other_arch => {
                 Answer::Unknown(Gap::NoOtherDevice)
             }
-            _ if old == Unsure && builds.contains(&true) => Answer::Unknown(Gap::NoOtherBuild),
+            _ if old == Unsure && (builds.contains(&true) || (self.tally)(&Arm::Build(good)).runs() > 0) => {
+                Answer::Unknown(Gap::NoOtherBuild)
+            }
             _ if is_intermittent => Answer::Flaky,
             _ if self.gather(&Arm::Alone, RUNS_TO_BE_STEADY)?.runs() < RUNS_TO_BE_STEADY => {
                 Answer::Unknown(Gap::NoOtherBuild)
@@ -380,6 +388,12 @@ mod tests {
         assert_eq!(answer(scene(3, 2, &[]), |_| Some(1.0)), Answer::Surroundings);
         let passing_outage = |arm: &Arm| only_if(matches!(arm, Arm::Alone | Arm::Build(_)), 1.0);
         assert_eq!(answer(scene(3, 2, &[]), passing_outage), Answer::Unknown(Gap::WentAway));
+        let out_of_budget = |arm: &Arm| match arm {
+            Arm::Build(0) => Tally { passed: 9, is_closed: true, ..Tally::default() },
+            _ => Tally { failed: 3, passed: 7, is_closed: true, other: 0 },
+        };
+        let unsettled = Reasoning { scene: &scene(3, 2, &[]), tally: &out_of_budget }.conclude();
+        assert_eq!(unsettled, Ok(Answer::Unknown(Gap::NoOtherBuild)));
         let broken_builds = |arm: &Arm| match arm {
             Arm::Build(3 | 4) => None,
             arm => only_if(!matches!(arm, Arm::Build(..3)), 1.0),

@@ -11,6 +11,7 @@ use super::dossier::{Company, Dossier, Subject};
 use super::reasoning::Arm;
 use crate::fleet::{Fleet, Member};
 use crate::store::diagnoses::{self, Earlier, Witness};
+use crate::store::history::InRun;
 use crate::store::runs::{RunRow, Source};
 use crate::{Coordinator, Result, store};
 
@@ -21,6 +22,9 @@ const RUNS_OF_HISTORY: i64 = 500;
 const MOST_PREDECESSORS: i64 = 4000;
 /// One replay of a device's earlier cases may take this part of the budget.
 const REPLAY_SHARE: f64 = 1.0 / 20.0;
+/// A case that timed out is taken to hang once it has run this many times as long as a pass did.
+const HANG_FACTOR: f64 = 20.0;
+const SHORTEST_LIMIT_S: f64 = 20.0;
 /// What a process costs on a real GPU before its case begins.
 const START_S: f64 = 0.3;
 
@@ -36,6 +40,7 @@ impl Subject {
             bundle: digest.filter(|_| !run.is_built_in()),
             list: case_list_id,
             has_passed: false,
+            is_foreign: false,
         }
     }
 
@@ -103,12 +108,20 @@ impl Coordinator {
         let devices = choose_devices(&fleet, failed_on, catalogue, group as usize);
         let (_, home) = devices.first().ok_or(Invalid("no device of its kind is in service".into()))?;
 
-        let (builds, own) = self.line_of_builds(db, run, case_id, witness.variant_id).await?;
+        let passes = self.passes(db, run, case_id, witness.variant_id).await?;
+        let (builds, own) = self.line_of_builds(db, run, &passes).await?;
+        let passing_ns = match passes.first().filter(|_| witness.timed_out) {
+            Some(InRun { run, positions, .. }) => diagnoses::passing_ns(db, run, positions[0]).await?,
+            None => None,
+        };
+        let limit_s = passing_ns.map(|ns| (HANG_FACTOR * ns as f64 / 1e9).max(SHORTEST_LIMIT_S));
+        let limit_s = limit_s.filter(|limit| *limit < cases[index].timeout().as_secs_f64());
         Ok(Dossier {
             case: cases[index].name.clone(),
             case_id,
             position: witness.position as u32,
-            case_s: witness.duration_ns as f64 / 1e9,
+            case_s: limit_s.unwrap_or(witness.duration_ns as f64 / 1e9),
+            limit_s,
             host: home.labels.host.clone(),
             is_elsewhere: home.id != failed_on.id,
             devices: devices
@@ -121,17 +134,18 @@ impl Coordinator {
             lines: Vec::new(),
             spent_s: 0.0,
             is_out_of_budget: false,
+            did_harm: false,
         })
     }
 
-    /// The earlier builds that differ from each other, oldest first, and the run's own.
-    async fn line_of_builds(
+    /// The other runs like this one in which the case passed on the variant, newest first.
+    async fn passes(
         &self,
         db: &mut PgConnection,
         run: &RunRow,
         case: i32,
         variant: i16,
-    ) -> Result<(Vec<Subject>, Subject)> {
+    ) -> Result<Vec<InRun>> {
         let case = &store::cases::by_ids(db, &[case]).await?[&case];
         let mut passes = store::history::of_case(db, case, i64::MAX, RUNS_OF_HISTORY).await?;
         passes.retain(|it| {
@@ -144,6 +158,16 @@ impl Coordinator {
                 && verdicts().count() > 0
                 && verdicts().all(|(verdict, _)| *verdict == Verdict::Passed as i32)
         });
+        Ok(passes)
+    }
+
+    /// The earlier builds that differ from each other, oldest first, and the run's own.
+    async fn line_of_builds(
+        &self,
+        db: &mut PgConnection,
+        run: &RunRow,
+        passes: &[InRun],
+    ) -> Result<(Vec<Subject>, Subject)> {
         let mut own = Subject::of_run(run);
         let earlier = diagnoses::builds_before(db, run, MOST_BUILDS).await?.into_iter().rev();
         let mut line: Vec<Subject> = earlier.map(|build| Subject::new(run, build)).collect();
@@ -162,9 +186,17 @@ impl Coordinator {
         }
         // A young branch has no good build of its own.
         if !line.iter().any(|build| build.has_passed) {
-            let before = || passes.iter().zip(&good).filter(|(it, _)| it.run.id < run.id);
+            let branch = |it: &'_ Subject| it.details.as_ref().map(|details| details.branch.clone());
+            let before = || {
+                passes.iter().zip(&good).filter(|(it, build)| {
+                    it.run.id < run.id && branch(build) != branch(&own) && !build.runs_the_same_as(&own)
+                })
+            };
             let elsewhere = before().find(|(it, _)| Some(it.run.id) == run.baseline_id).or(before().next());
-            line.splice(..0, elsewhere.map(|(_, it)| Subject { has_passed: true, ..it.clone() }));
+            line.splice(
+                ..0,
+                elsewhere.map(|(_, it)| Subject { has_passed: true, is_foreign: true, ..it.clone() }),
+            );
         }
         line.dedup_by(|later, first| {
             first.has_passed |= later.has_passed && later.runs_the_same_as(first);

@@ -14,7 +14,8 @@ const FRAMING: &str = "require check require_false check_false with expansion me
 const COMMON: &str = "a an the it is was of in at by on and had has last said before ended case cases test tests process \
                       exit exited status code killed signal fail fails failed failure failures error errors assertion \
                       false true core dumped aborted segmentation fault sigsegv sigabrt sigkill sigterm sigbus sigill sigfpe \
-                      fatal condition violation output matches no pass pattern passed timed out";
+                      fatal condition violation output matches no pass pattern passed timed out \
+                      unknown expression after reported line assertions warning warnings skipped deselected xfailed ok total";
 
 fn regex(pattern: &str) -> Regex {
     Regex::new(pattern).expect("a sound pattern")
@@ -31,6 +32,7 @@ static PATH: LazyLock<Regex> = LazyLock::new(|| {
     let files = "c|cc|cpp|cxx|cu|cuh|h|hh|hpp|hip|rs|py|sh|so|log|txt|json|xml|bin|dat|tmp|out";
     regex(&format!(r#"[^\s"'()\[\]<>=,:]*(?:/[^\s"'()\[\]<>=,:/]+/?)+|[0-9A-Za-z_.-]+\.(?:{files})(?-u:\b)"#))
 });
+static LINE: LazyLock<Regex> = LazyLock::new(|| regex(r"<path>(?::[0-9]+)+"));
 static UUID: LazyLock<Regex> =
     LazyLock::new(|| regex(r"[0-9A-Fa-f]{8}(?:-[0-9A-Fa-f]{4}){3}-[0-9A-Fa-f]{12}"));
 /// A word, or a short number after a word that makes it a name for the cause.
@@ -93,12 +95,18 @@ impl Signature {
         if case.len() > 3 && case.contains(|c: char| !c.is_lowercase()) {
             words = words.replace(case, "<case>");
         }
-        for (pattern, mask) in [(&CALL, "$1(…)"), (&UUID, "#"), (&PATH, "<path>")] {
+        for (pattern, mask) in [(&CALL, "$1(…)"), (&UUID, "#"), (&PATH, "<path>"), (&LINE, "<path>")] {
             words = pattern.replace_all(&words, mask).into_owned();
         }
-        let masked = WORD.replace_all(&words, |found: &Captures| match found.get(1) {
-            Some(code) => code.as_str().into(),
-            None => mask_word(&found[0]),
+        // Where a status is compared with success, the short numbers are statuses.
+        let compares_status =
+            ["hipSuccess", "cudaSuccess", "CUDA_SUCCESS"].iter().any(|it| words.contains(it));
+        let is_status = |word: &str| compares_status && word.len() <= 3 && word.parse::<u16>().is_ok();
+        let masked = WORD.replace_all(&words, |found: &Captures| {
+            match found.get(1).is_some() || is_status(&found[0]) {
+                true => found[0].into(),
+                false => mask_word(&found[0]),
+            }
         });
         let mut shown = MASKS.replace_all(&masked, "#").split_whitespace().collect::<Vec<_>>().join(" ");
 
@@ -131,7 +139,7 @@ mod tests {
                        after 1.5e-3 s in /opt/run-4/a.cc:12, hipMemcpy2D(a, f(b), 3) gave error 700";
         assert_eq!(
             of(message).shown,
-            "<case>: fault at # on GPU# (node#) after # in <path>:#, hipMemcpy2D(…) gave error 700"
+            "<case>: fault at # on GPU# (node#) after # in <path>, hipMemcpy2D(…) gave error 700"
         );
     }
 
@@ -146,6 +154,8 @@ mod tests {
             "hipMemsetD32(a) returned error 700",
             "a.cc:1: FAILED:\n  REQUIRE( sum == total )",
             "a.cc:1: FAILED:\n  REQUIRE( sum != total )",
+            "a.cc:1: FAILED:\n  REQUIRE( status == hipSuccess )\nwith expansion:\n  2 == 0",
+            "a.cc:1: FAILED:\n  REQUIRE( status == hipSuccess )\nwith expansion:\n  700 == 0",
             "exit status 1",
             "exit status 2",
         ];
@@ -162,8 +172,13 @@ mod tests {
 
     #[test]
     fn a_message_that_names_no_cause_is_vague() {
-        let vague =
-            ["", "exit status 1: FAILED", "the process was killed by SIGSEGV before the case had ended"];
+        let vague = [
+            "",
+            "exit status 1: FAILED",
+            "exit status 1: assertions: 5 | 4 passed | 1 failed",
+            "a.cc:1: FAILED:\n  {Unknown expression after the reported line}\ndue to a fatal error condition:\n  SIGSEGV - Segmentation violation signal",
+            "the process was killed by SIGSEGV before the case had ended",
+        ];
         assert!(vague.iter().all(|message| of(message).is_vague));
         assert!(!of("exit status 1: out of memory").is_vague);
     }

@@ -53,6 +53,8 @@ pub struct RunRequest {
     pub only_disabled: bool,
     /// How long the run may take, as in `90m`. The default is `6h`.
     pub deadline: Option<String>,
+    /// The longest that any case may take, where its own limit is longer.
+    pub timeout: Option<String>,
     /// Waits for a matching device to enrol, instead of ending at once when there is none.
     pub wait_for_device: bool,
 }
@@ -171,7 +173,7 @@ impl RunRequest {
 
     pub fn check(&self) -> Result<(), Invalid> {
         self.selection()?;
-        self.deadline.as_deref().map(parse_duration).transpose()?;
+        self.deadline.iter().chain(&self.timeout).try_for_each(|time| parse_duration(time).map(drop))?;
         check_labels(&[
             ("the suite's name", &self.suite),
             ("the project", &self.project),

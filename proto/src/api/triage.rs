@@ -15,6 +15,8 @@ pub struct FailureGroup {
     pub simulated: bool,
     /// The message, with its addresses, numbers, paths and ids masked.
     pub signature: String,
+    /// The message names no cause, so the group holds only cases that began to fail in the same run.
+    pub vague: bool,
     pub outcome: Outcome,
     pub status: GroupStatus,
     /// How many cases have failed this way, and the first of them.
@@ -175,11 +177,11 @@ pub enum GroupAction {
     Comment {
         text: String,
     },
-    /// Adds an expectation for the group's cases, on the architectures where they have failed.
+    /// Adds an expectation for the cases that failed in the group's last run or night, on those architectures.
     Expect {
         reason: String,
     },
-    /// Runs the group's cases again, as in the last run that had it.
+    /// Runs those cases again, as in the last run that had it.
     Rerun,
     /// Starts the diagnosis anew.
     Diagnose,

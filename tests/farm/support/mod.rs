@@ -1,5 +1,6 @@
 //! Starting farms and reading their answers. The benchmarks use it too.
 
+pub mod browser;
 mod farm;
 pub mod fixtures;
 pub mod planted;
@@ -47,13 +48,18 @@ pub fn text(path: &Path) -> &str {
 }
 
 #[track_caller]
-pub fn eventually<T>(what: &str, mut found: impl FnMut() -> Option<T>) -> T {
+pub fn eventually<T>(what: &str, found: impl FnMut() -> Option<T>) -> T {
+    within(PATIENCE, what, found)
+}
+
+#[track_caller]
+pub fn within<T>(patience: Duration, what: &str, mut found: impl FnMut() -> Option<T>) -> T {
     let start = Instant::now();
     loop {
         if let Some(found) = found() {
             return found;
         }
-        assert!(start.elapsed() < PATIENCE, "gave up waiting for {what}");
+        assert!(start.elapsed() < patience, "gave up waiting for {what}");
         std::thread::sleep(Duration::from_millis(20));
     }
 }

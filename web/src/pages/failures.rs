@@ -18,7 +18,7 @@ use crate::api::{Paging, Which, Words};
 use crate::problem::Answer;
 
 /// Of a group's results, and of last night's changes of one kind.
-const EXAMPLES: usize = 8;
+const EXAMPLES: usize = 5;
 
 pub fn routes() -> Router<App> {
     Router::new()
