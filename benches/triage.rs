@@ -76,8 +76,8 @@ fn plan(random: &mut StdRng, nth: usize, devices: &[String]) -> Vec<Fault> {
         let mut kinds = ["build", "flake", "spoiler"];
         kinds.shuffle(random);
         let other = kinds.into_iter().find(|other| !kind.ends_with(other)).unwrap();
-        // A fault that always comes would hide the other.
-        let may_share = other == "flake" && kind != "build" || kind == "flake" && other != "build";
+        // A bad build would hide the other fault, and a case that flakes is kept from its spoiler.
+        let may_share = other == "flake" && !["build", "spoiler"].contains(&kind);
         let case = if may_share && random.random_bool(0.5) { case } else { (case + 2) % CASES };
         faults.push(plant(random, other, case, "stale handle", devices));
     }

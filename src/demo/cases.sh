@@ -31,7 +31,7 @@ skip() {
 
 for argument; do
   case $argument in
-    --gtest_filter=*) wanted=":${argument#*=}:" ;;
+    --gtest_filter=*) wanted=${argument#*=} ;;
     --gtest_output=json:*)
       awk -F. '{ printf "%s{\"name\": \"%s\", \"testsuite\": [{\"name\": \"%s\"}]}", (NR > 1 ? "," : "{\"testsuites\": ["), $1, $2 }
                END { print "]}" }' "$0.cases" >"${argument#*:}"
@@ -42,8 +42,8 @@ done
 
 build=0 status=0 earlier=' '
 [ -r "$ROCM_PATH/version" ] && read -r build <"$ROCM_PATH/version"
-while read -r name; do
-  case $wanted in *":$name:"*) ;; *) continue ;; esac
+IFS=:
+for name in $wanted; do
   ending='      OK'
   draw
   address=0x7f$drawn
@@ -53,5 +53,5 @@ while read -r name; do
   . ./faults
   printf '[ %s ] %s (0 ms)\n' "$ending" "$name"
   earlier="$earlier$name "
-done <"$0.cases"
+done
 exit $status

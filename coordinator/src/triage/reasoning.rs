@@ -243,7 +243,10 @@ impl Reasoning<'_> {
     fn bisect(&self, known_good: usize) -> Result<Answer, Need> {
         let (base, own) = ((self.tally)(&Arm::Alone), self.scene.builds.len());
         let of = |build: &usize| (self.tally)(&Arm::Build(*build));
-        let bad = (known_good + 1..own).find(|build| of(build).is_like(base)).unwrap_or(own);
+        // Where the good build never has the failure, even one shows that a build does.
+        let is_bad =
+            |build: &usize| of(build).is_like(base) || (of(build).failed > 0 && of(&known_good).failed == 0);
+        let bad = (known_good + 1..own).find(is_bad).unwrap_or(own);
         let seems_good = |build: &usize| of(build).runs() >= base.glance() || of(build).is_spared(base);
         let good = (known_good..bad).rfind(seems_good).unwrap_or(known_good);
         // From the middle outwards, past builds in which the case does not run.
