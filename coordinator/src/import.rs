@@ -83,6 +83,7 @@ impl Coordinator {
         };
         let mut run = store::runs::insert(db, new).await?.expect("a run without a key has no twin");
         store::suites::lock(db, run.suite_id).await?;
+        store::plan_afresh(db).await?;
         let (mut ids, mut verdicts) = (Vec::new(), Vec::new());
         while let Some(chunk) = chunks.recv().await {
             let (mut cases, mut attempts) = (Vec::new(), Vec::new());

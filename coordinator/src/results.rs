@@ -44,10 +44,11 @@ impl RunRow {
         if let Some((_, runtime)) = build {
             let root = match runtime {
                 Runtime::Path(path) => quote(path),
-                Runtime::Bundle(_) => "\"${ROCM_PATH:?set it to the runtime of the build}\"".into(),
+                Runtime::Bundle(_) => "\"${ROCM_PATH:?the runtime of the build}\"".into(),
             };
-            variables
-                .push(format!("ROCM_PATH={root} CUDA_PATH={root} LD_LIBRARY_PATH={root}/lib:{root}/lib64"));
+            variables.push(format!(
+                r#"ROCM_PATH={root}; export CUDA_PATH="$ROCM_PATH" LD_LIBRARY_PATH="$ROCM_PATH/lib:$ROCM_PATH/lib64""#
+            ));
         }
         if variables.is_empty() {
             command.into()

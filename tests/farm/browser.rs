@@ -167,7 +167,7 @@ fn every_page_of_the_demo_is_sound_in_both_themes_and_on_a_phone() {
     });
     let [url, token] = [0, 1].map(|nth| settings.lines().nth(nth).unwrap().split_once('=').unwrap().1);
     browser.open(&format!("{url}/login?token={token}"));
-    for found in ["demo-1061", "Capture.Negative", "node-c", "lost coverage"] {
+    for found in ["demo-1061", "node-c", "lost coverage"] {
         browser.sees(found);
     }
     assert_eq!(browser.count(".banner"), 1);

@@ -94,6 +94,13 @@ pub fn ingest_pool(database: &PgConnectOptions) -> PgPool {
     pool(database, 1, "3s")
 }
 
+/// For a transaction that makes tables grow. A plan that was kept from when one was small scans all of
+/// it for each row, and nothing corrects that until the transaction has ended.
+pub async fn plan_afresh(db: &mut sqlx::PgConnection) -> Result<()> {
+    sqlx::query("SET LOCAL plan_cache_mode = force_custom_plan").execute(db).await?;
+    Ok(())
+}
+
 pub async fn ping(db: &PgPool) -> Result<()> {
     sqlx::query("SELECT 1").execute(db).await?;
     Ok(())

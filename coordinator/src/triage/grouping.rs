@@ -91,6 +91,7 @@ impl Coordinator {
             return Ok(());
         }
         failures::lock(db, run.suite_id).await?;
+        store::plan_afresh(db).await?;
         let case_at = |position: i32| ids[position as usize % ids.len()];
         let (mut sorter, mut exposures) =
             (Sorter { run, made: HashMap::new() }, BTreeMap::<(i64, i32), Exposure>::new());

@@ -60,7 +60,7 @@ async fn result(
 
 /// Builds by variants. A run without a build has a column of its own.
 struct Grid<'a> {
-    /// Oldest first.
+    /// Newest first, so that a narrow screen shows those.
     builds: Vec<String>,
     rows: BTreeMap<String, Vec<Vec<&'a HistoryEntry>>>,
 }
@@ -78,7 +78,7 @@ impl CasePage {
         let mut builds = Vec::new();
         for build in self.case.history.items.iter().map(build_of) {
             if builds.len() < COLUMNS && !builds.contains(&build) {
-                builds.insert(0, build);
+                builds.push(build);
             }
         }
         let mut rows = BTreeMap::new();
