@@ -16,7 +16,8 @@ fn canary(gpu: &Gpu) -> Checked {
     check_elements("copies", &on_device.download()?, |index| inputs[index])?;
     // A host that only runs other suites needs no compiler, and its devices are none the worse.
     gpu.skip_unless(gpu.can_compile(STIR.module), "copies work; its kernel can't be compiled on this host")?;
-    gpu.null_stream().launch(Launch::of(&STIR, &[&on_device, &outputs, &ROUNDS]).over(BLOCKS, THREADS_PER_BLOCK))?;
+    gpu.null_stream()
+        .launch(Launch::of(&STIR, &[&on_device, &outputs, &ROUNDS]).over(BLOCKS, THREADS_PER_BLOCK))?;
     let stir = |value: u32, round| (value ^ (value >> 15)).wrapping_mul(0x2C1B_3C6D).wrapping_add(round);
     check_elements("outputs", &outputs.download()?, |index| (0..ROUNDS).fold(inputs[index], stir))
 }
