@@ -131,7 +131,8 @@ impl Cluster {
                 part,
                 &["server", "--listen", "0.0.0.0:8080", "--lease-period", "3s", "--data", &shared],
             );
-            command.env("DATABASE_URL", DATABASE_URL);
+            // The checker knows a run by its build, which a diagnosis's experiments would share.
+            command.env("DATABASE_URL", DATABASE_URL).env("HIPFARM_DIAGNOSIS_BUDGET", "0");
             command
         } else {
             let mut command = self.hipfarm(
