@@ -13,6 +13,14 @@ pub fn bound(text: &mut String, limit: usize) {
     }
 }
 
+/// The pattern of a command to a terminal, with its arguments and its letter as groups.
+pub const TERMINAL_COMMAND: &str = r"\x1b\[([0-9;?]*)([A-Za-z])";
+
+/// What was typed, trimmed. None if it is blank.
+pub fn given(text: &str) -> Option<&str> {
+    Some(text.trim()).filter(|text| !text.is_empty())
+}
+
 /// Accepts a short, printable name for a suite, build, token, host or device.
 pub fn check_label(what: &str, label: &str) -> Result<(), Invalid> {
     require!(!label.trim().is_empty(), "{what} is empty");

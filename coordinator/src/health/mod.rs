@@ -149,7 +149,7 @@ impl Coordinator {
         DeviceOrder { action, reason }: &DeviceOrder,
     ) -> Result<FleetDevice> {
         text::check_label("the device", uuid)?;
-        let reason = reason.as_deref().map(str::trim).filter(|reason| !reason.is_empty());
+        let reason = reason.as_deref().and_then(text::given);
         require!(
             reason.is_none_or(|it| it.len() <= limits::KIB),
             "the reason is longer than {} bytes",

@@ -11,6 +11,7 @@ use std::collections::BTreeSet;
 
 use hipfarm_proto::api::{Cause, FailureGroup, GroupAction, GroupDetails, GroupStatus, Page, RunRequest};
 use hipfarm_proto::settings::Expectation;
+use hipfarm_proto::text::given;
 use hipfarm_proto::{Expect, Globs, RunId, limits, require, text};
 
 use crate::store::failure_groups::{self as groups, Mark};
@@ -29,10 +30,6 @@ pub struct GroupFilter {
     pub device: Option<String>,
     /// Text in the signature, or in a recent failure's message.
     pub search: Option<String>,
-}
-
-fn given(text: &str) -> Option<&str> {
-    Some(text.trim()).filter(|text| !text.is_empty())
 }
 
 impl Coordinator {

@@ -21,7 +21,7 @@ fn regex(pattern: &str) -> Regex {
     Regex::new(pattern).expect("a sound pattern")
 }
 
-static COLOUR: LazyLock<Regex> = LazyLock::new(|| regex(r"\x1b\[[0-9;?]*[A-Za-z]"));
+static COLOUR: LazyLock<Regex> = LazyLock::new(|| regex(text::TERMINAL_COMMAND));
 /// The line with which Catch2 and GoogleTest start each failed check.
 static CHECK: LazyLock<Regex> = LazyLock::new(|| regex(r"(?m)^.*:[0-9]+: (?:FAILED:|Failure)\s*$"));
 /// A runtime call's arguments are the case's own affair.

@@ -6,7 +6,7 @@ use axum::response::IntoResponse;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use hipfarm_coordinator::{Error, ResultFilter};
 use hipfarm_proto::api::{CaseHistory, CaseResult, Page};
-use hipfarm_proto::{Invalid, RunId, Verdict, limits};
+use hipfarm_proto::{Invalid, RunId, Verdict, limits, text};
 use hipfarm_reports::{csv, junit};
 use serde::Deserialize;
 use utoipa::IntoParams;
@@ -48,7 +48,7 @@ impl Filter {
                 .filter(|word| !word.is_empty())
                 .map(verdict)
                 .collect::<Result<_, _>>()?,
-            search: Some(self.search.trim().to_owned()).filter(|search| !search.is_empty()),
+            search: text::given(&self.search).map(Into::into),
             group: self.group.clone(),
             arch: self.arch.clone(),
             failure_group: self.failure,

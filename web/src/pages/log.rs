@@ -5,8 +5,7 @@ use std::sync::LazyLock;
 use hipfarm_proto::text;
 use regex::{Regex, RegexBuilder};
 
-static TERMINAL_COMMAND: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\x1b\[([0-9;?]*)([A-Za-z])").unwrap());
+static TERMINAL_COMMAND: LazyLock<Regex> = LazyLock::new(|| Regex::new(text::TERMINAL_COMMAND).unwrap());
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Style {

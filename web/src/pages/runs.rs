@@ -185,7 +185,7 @@ struct Order {
 
 impl Order {
     fn request(&self) -> Result<RunRequest, Invalid> {
-        let given = |text: &str| Some(text.trim().to_owned()).filter(|text| !text.is_empty());
+        let given = |typed: &str| text::given(typed).map(String::from);
         let number =
             |text: String| text.parse().map_err(|_| Invalid(format!("{text:?} is not a number of repeats")));
         Ok(RunRequest {

@@ -11,7 +11,7 @@ use chrono::{DateTime, Utc};
 use hipfarm_coordinator::Caller;
 use hipfarm_proto::api::{Application, Night, NightDigest, Page, Proposal};
 use hipfarm_proto::settings::{Expectation, Setting, Sweep, to_toml};
-use hipfarm_proto::{Expect, Invalid, Role};
+use hipfarm_proto::{Expect, Invalid, Role, text};
 use serde::Deserialize;
 
 use super::{View, render, show, submitted};
@@ -157,7 +157,7 @@ struct Entry {
 
 impl Entry {
     fn expectation(&self) -> Result<Expectation, Invalid> {
-        let given = |text: &str| Some(text.trim().to_owned()).filter(|text| !text.is_empty());
+        let given = |typed: &str| text::given(typed).map(String::from);
         let date = |text: String| {
             text.parse().map_err(|_| Invalid(format!("{text:?} is not a date like 2027-03-31")))
         };
