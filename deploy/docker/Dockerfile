@@ -9,7 +9,7 @@
 #   --build-arg BASE=nvidia/cuda:12.8.1-runtime-ubuntu24.04
 ARG BASE=debian:trixie-slim
 
-FROM rust:1.95-bookworm AS build
+FROM rust:1.100-bookworm AS build
 WORKDIR /source
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry --mount=type=cache,target=/source/target \

@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io::Read;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -10,6 +9,7 @@ use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use hipfarm_proto::bundle::{Bundle, Entry};
 use hipfarm_proto::suite::{CONFIG_FILE, Config, Framework};
 use hipfarm_proto::{Digest, limits};
+use walkdir::os::unix::PermissionsExt;
 use walkdir::{DirEntry, WalkDir};
 
 use crate::adapters::{TEST_FILE, find_executables};

@@ -1,6 +1,8 @@
 //! When a sweep is due.
 
-use chrono::{DateTime, TimeDelta, TimeZone, Utc};
+use chrono::{DateTime, Utc};
+use jiff::Timestamp;
+use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -33,9 +35,9 @@ impl TryFrom<String> for Zone {
     type Error = Invalid;
 
     fn try_from(text: String) -> Result<Zone, Invalid> {
-        let known = chrono_tz::TZ_VARIANTS.iter().find(|zone| zone.name().eq_ignore_ascii_case(&text));
+        let known = TimeZone::get(&text).ok();
         known
-            .map(|zone| Zone(zone.name().into()))
+            .and_then(|zone| Some(Zone(zone.iana_name()?.into())))
             .ok_or(Invalid(format!("{text:?} is not a time zone like \"Europe/Berlin\"")))
     }
 }
@@ -47,18 +49,18 @@ impl Cron {
 
     /// A time that the clocks repeat is due the first time, and one that they skip as soon as they have.
     pub fn next_after(&self, zone: &Zone, after: DateTime<Utc>) -> Option<DateTime<Utc>> {
-        let (cron, zone) = (self.0.parse::<croner::Cron>().ok()?, zone.0.parse::<chrono_tz::Tz>().ok()?);
+        let (cron, zone) = (self.0.parse::<croner::Cron>().ok()?, TimeZone::get(&zone.0).ok()?);
         // The line is matched against the wall clock alone, for which UTC stands in.
-        let instant = |wall: DateTime<Utc>| {
-            let later = (0..=24 * 60).map(|minutes| wall.naive_utc() + TimeDelta::minutes(minutes));
-            later
-                .filter_map(|wall| zone.from_local_datetime(&wall).earliest())
-                .next()
-                .map(|found| found.to_utc())
+        let stamp = |time: DateTime<Utc>| Timestamp::from_second(time.timestamp()).ok();
+        let instant = |wall| {
+            let meant = zone.to_ambiguous_timestamp(Offset::UTC.to_datetime(stamp(wall)?));
+            let (is_skipped, earlier) =
+                (matches!(meant.offset(), AmbiguousOffset::Gap { .. }), meant.earlier().ok()?);
+            let due = if is_skipped { zone.following(earlier).next()?.timestamp() } else { earlier };
+            DateTime::from_timestamp_secs(due.as_second())
         };
-        cron.iter_after(after.with_timezone(&zone).naive_local().and_utc())
-            .filter_map(instant)
-            .find(|due| *due > after)
+        let wall = after + chrono::TimeDelta::seconds(zone.to_offset(stamp(after)?).seconds().into());
+        cron.iter_after(wall).filter_map(instant).find(|due| *due > after)
     }
 }
 
@@ -89,6 +91,13 @@ mod tests {
         assert_eq!(three("2027-03-27T00:00:00Z"), ["27 01:30", "28 01:00", "29 00:30"]);
         assert_eq!(three("2027-10-30T00:00:00Z"), ["30 00:30", "31 00:30", "01 01:30"]);
         assert_eq!(three("2027-10-31T01:10:00Z")[0], "01 01:30");
+    }
+
+    #[test]
+    fn a_zone_may_be_in_any_letter_case_and_must_be_known() {
+        let name = |text: &str| Zone::try_from(text.to_owned()).ok().map(|zone| zone.0);
+        let expected = [Some("Europe/Berlin".into()), Some("UTC".into()), None, None];
+        assert_eq!(["europe/BERLIN", "utc", "Mars/Olympus", "Etc/Unknown"].map(name), expected);
     }
 
     #[test]

@@ -160,7 +160,7 @@ async fn compare(State(app): State<App>, view: View) -> Answer<Html<String>> {
     let (compared, mistake) = match compared.await {
         Ok(compared) => (Some(compared), None),
         Err(error @ Error::Unavailable(_)) => return Err(error.into()),
-        Err(error) => (None, Some(error.to_string()).filter(|_| !run.is_empty())),
+        Err(error) => (None, (!run.is_empty()).then(|| error.to_string())),
     };
     render(ComparePage { view, compared, mistake })
 }

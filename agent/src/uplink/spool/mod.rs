@@ -312,9 +312,7 @@ impl Spool {
     pub(super) fn forget_file(&self, digest: &str) {
         let path = self.folder.join("files").join(digest);
         if let Ok(size) = path.metadata().and_then(|found| fs::remove_file(&path).map(|()| found.len())) {
-            let _ = self
-                .file_bytes
-                .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |bytes| Some(bytes.saturating_sub(size)));
+            self.file_bytes.update(Ordering::Relaxed, Ordering::Relaxed, |bytes| bytes.saturating_sub(size));
         }
     }
 }
