@@ -3,13 +3,11 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use hipfarm_proto::Attempt;
-use hipfarm_proto::wire::Finished;
-use hipfarm_proto::wire::worker_event::Event;
 use nix::unistd::{AccessFlags, Group};
 
-use crate::worker::Worker;
+use crate::worker::{Unsound, Worker};
 use crate::{Account, Agent};
 
 /// What is wrong with the masks, whichever GPUs the host has.
@@ -67,10 +65,9 @@ impl Agent {
         let mut worker = Worker::spawn(&self.place, &self.devices.narrow_to(&[index]), None)?;
         let answer = worker.run_canary(&self.devices.all[index]).await;
         let remains = worker.end().await;
-        match answer.ok().context("it hung")? {
-            Some(Event::Finished(Finished { attempt: Some(attempt), .. })) => Ok(attempt),
-            Some(Event::Error(error)) => bail!(error),
-            _ => bail!("its process {}", remains.describe()),
+        match answer {
+            Err(Unsound::Died) => bail!("its process {}", remains.describe()),
+            answer => Ok(answer?),
         }
     }
 }

@@ -118,6 +118,7 @@ impl<'a> Execution<'a> {
             Some(warm) => Ok(warm),
             None => host.pool.spawn(&host.devices, Some(run), devices, case.is_built_in()).await,
         };
+        let begins_unsaid = !case.is_built_in() && hired.as_ref().is_ok_and(|hired| hired.has_suite);
         if let Ok(hired) = &mut hired {
             let job = Execute {
                 suite: run.suite.clone(),
@@ -136,7 +137,7 @@ impl<'a> Execution<'a> {
             };
             hired.worker().send(Request::Execute(job)).await;
         }
-        Execution {
+        let mut execution = Execution {
             place,
             tasks,
             trouble: hired.as_ref().err().map(|error| format!("{error:#}")),
@@ -151,7 +152,11 @@ impl<'a> Execution<'a> {
             is_replay: apart,
             is_reusable: shares_worker,
             unshareable: false,
+        };
+        if begins_unsaid {
+            execution.on_started(Started::default());
         }
+        execution
     }
 
     /// The cases that have not ended, as lists for further processes to take. The unproven get a
@@ -203,12 +208,7 @@ impl<'a> Execution<'a> {
         match event {
             // What began after a stop is cut short through no fault of its own, and will run again.
             Some(Event::Started(_)) if stopped.is_some() => {}
-            Some(Event::Started(Started { index, expectation })) => {
-                let (index, since) = (index as usize, Instant::now());
-                if self.running.as_ref().is_none_or(|running| running.index != index) {
-                    self.turn_to(Some(Running { index, since, expectation, is_shown: false }));
-                }
-            }
+            Some(Event::Started(started)) => self.on_started(started),
             // A broken server may never answer its clients.
             Some(Event::Tail(_)) if self.is_victim() => {
                 self.hired.as_mut()?.worker().send(Request::Stop(Stop {})).await
@@ -216,11 +216,11 @@ impl<'a> Execution<'a> {
             Some(Event::Tail(tail)) => self.show(tail),
             Some(Event::Client(process)) => self.client = Some(Client::new(self.place.mps?, process)),
             Some(Event::Doomed(_)) => self.client.as_mut()?.doom(),
-            Some(Event::Finished(Finished { index, attempt, unproven })) => {
+            Some(Event::Finished(Finished { index, attempt, unproven, segfaulted })) => {
                 let (index, attempt) = (index as usize, attempt?);
                 let has_failed = attempt.outcome().is_failure() || stopped == Some(index);
                 // A process that dies of a bad address, with a kernel running, may itself be what broke the server.
-                let is_victim = self.is_victim() && !attempt.message.contains("SIGSEGV");
+                let is_victim = self.is_victim() && !segfaulted;
                 if has_failed || !(unproven || is_victim) {
                     let ended = self.on_finished(index, attempt).await?;
                     return Some(if is_victim { self.void(index, ended) } else { ended });
@@ -243,6 +243,13 @@ impl<'a> Execution<'a> {
             }
         }
         None
+    }
+
+    fn on_started(&mut self, Started { index, expectation }: Started) {
+        let (index, since) = (index as usize, Instant::now());
+        if self.running.as_ref().is_none_or(|running| running.index != index) {
+            self.turn_to(Some(Running { index, since, expectation, is_shown: false }));
+        }
     }
 
     /// A replay is left as it is, since what its company does to it is the question.

@@ -5,13 +5,13 @@ use std::process::Stdio;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use hipfarm_proto::wire::worker_event::Event;
-use hipfarm_proto::wire::{self, Evidence, Finding, Finished, OutOfService};
+use hipfarm_proto::wire::{self, Evidence, Finding, OutOfService};
 use hipfarm_proto::{Outcome, limits};
 
 use super::Host;
 use super::gate::{Needs, Pass};
 use super::run::Task;
+use crate::worker::Unsound;
 use crate::{processes, telemetry};
 
 const IDLE_TIME: Duration = Duration::from_secs(300);
@@ -85,16 +85,10 @@ impl Host {
             return Found::Nothing;
         };
         let found = match hired.worker().run_canary(&self.devices.all[device]).await {
-            Ok(Some(Event::Finished(Finished { attempt: Some(attempt), .. })))
-                if attempt.outcome().is_failure() =>
-            {
-                attempt.message
-            }
-            Ok(Some(Event::Finished(_))) => return Found::Sound,
-            Ok(Some(Event::Error(error))) => error,
-            Ok(_) => format!("its process {}", hired.end().await.describe()),
-            Err(_) if self.pulse.frozen() > frozen => return Found::Nothing,
-            Err(limit) => format!("it did not end in {limit:?}"),
+            Ok(_) => return Found::Sound,
+            Err(Unsound::Died) => format!("its process {}", hired.end().await.describe()),
+            Err(Unsound::Overdue(_)) if self.pulse.frozen() > frozen => return Found::Nothing,
+            Err(unsound) => unsound.to_string(),
         };
         if self.trouble().is_some() {
             Found::Nothing

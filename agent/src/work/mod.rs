@@ -193,6 +193,9 @@ impl Host {
             }
             tokio::time::sleep(TIDY_INTERVAL).await;
             self.pool.retire_idle();
+            if self.leases.is_empty() && !self.draining.is_cancelled() {
+                self.pool.ready_spare(&self.devices);
+            }
             self.mps.iter().for_each(mps::Slot::empty_if_idle);
             self.uplink.spool.forget_orphans();
             self.runs.lock().unwrap().retain(|_, run| run.is_in_use());

@@ -11,10 +11,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use hipfarm_proto::wire::worker_event::Event;
 use hipfarm_proto::wire::worker_request::Request;
-use hipfarm_proto::wire::{Finished, ServeMps, Stop};
+use hipfarm_proto::wire::{ServeMps, Stop};
 use hipfarm_proto::{Backend, Case, Device, Isolation};
 use tempfile::TempDir;
 
@@ -138,14 +138,7 @@ impl Host {
         let mut client = Worker::spawn(&self.place, &masks, None)?;
         let found = client.run_canary(&self.devices.all[device]).await;
         client.end().await;
-        match found {
-            Ok(Some(Event::Finished(Finished { attempt: Some(attempt), .. }))) => {
-                ensure!(!attempt.outcome().is_failure(), "the canary failed under it: {}", attempt.message);
-                Ok(server)
-            }
-            Ok(Some(Event::Error(error))) => bail!(error),
-            _ => bail!("the canary did not end under it"),
-        }
+        found.context("the canary failed under it").map(|_| server)
     }
 }
 

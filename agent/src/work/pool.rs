@@ -23,6 +23,8 @@ pub struct Pool {
     place: Arc<Workplace>,
     survivors: Survivors,
     idle: Mutex<Vec<(Instant, Hired)>>,
+    /// It has yet to open the first device, which is where an idle host's next work goes.
+    spare: Mutex<Option<Worker>>,
     /// For each device, read-locked by every worker with a context on it until that worker is gone.
     contexts: Vec<Arc<RwLock<()>>>,
     ending: TaskTracker,
@@ -98,6 +100,7 @@ impl Pool {
             place,
             survivors: Survivors::default(),
             idle: Mutex::default(),
+            spare: Mutex::default(),
             contexts,
             ending: TaskTracker::new(),
             spawned: AtomicU64::new(0),
@@ -108,7 +111,16 @@ impl Pool {
     pub fn warm(&self, run: i64, devices: &[usize]) -> Option<Hired> {
         let mut idle = self.idle.lock().unwrap();
         let place = idle.iter().rposition(|(_, hired)| hired.run == run && hired.devices == devices)?;
-        Some(idle.swap_remove(place).1)
+        let mut hired = idle.swap_remove(place).1;
+        hired.worker().is_alive().then_some(hired)
+    }
+
+    /// Starts a worker ahead of need, unless there is one.
+    pub fn ready_spare(&self, all: &Devices) {
+        let mut spare = self.spare.lock().unwrap();
+        if spare.is_none() && !all.all.is_empty() {
+            *spare = Worker::spawn(&self.place, &all.narrow_to(&[0]), None).ok();
+        }
     }
 
     /// `holds_context` is for a worker that will open the device itself.
@@ -128,9 +140,14 @@ impl Pool {
         self.place.make_folder(&artifacts)?;
         let loader_logs = run.and_then(Run::runtime).map(|_| artifacts.with_extension("loaded"));
         loader_logs.iter().try_for_each(|logs| self.place.make_folder(logs))?;
-        let worker = Some(Worker::spawn(&self.place, &all.narrow_to(devices), run.and_then(Run::overlay))?);
+        let overlay = run.and_then(Run::overlay);
+        let mut spare = self.spare.lock().unwrap().take_if(|_| devices == [0] && overlay.is_none());
+        let worker = match spare.take_if(Worker::is_alive) {
+            Some(spare) => spare,
+            None => Worker::spawn(&self.place, &all.narrow_to(devices), overlay)?,
+        };
         Ok(Hired {
-            worker,
+            worker: Some(worker),
             run: run.map_or(0, |run| run.id),
             loader_logs,
             devices: devices.into(),
@@ -172,6 +189,7 @@ impl Pool {
 
     pub async fn close(&self) {
         self.idle.lock().unwrap().clear();
+        self.spare.lock().unwrap().take().map(|spare| self.ending.spawn(spare.end()));
         self.ending.close();
         self.ending.wait().await;
     }

@@ -120,7 +120,11 @@ impl Runner {
             std::io::stdout().flush()?;
             output::take(&own_output).give_to(&mut attempt);
             let failed = attempt.outcome().is_failure();
-            link.say_later(Event::Finished(Finished { index, attempt: Some(attempt), unproven: false }));
+            link.say_later(Event::Finished(Finished {
+                index,
+                attempt: Some(attempt),
+                ..Finished::default()
+            }));
             if failed {
                 break;
             }

@@ -14,7 +14,7 @@ use hipfarm_proto::suite::CANARY_SUITE;
 use hipfarm_proto::wire::worker_event::Event;
 use hipfarm_proto::wire::worker_request::Request;
 use hipfarm_proto::wire::{Execute, Finished, WorkerEvent, WorkerRequest};
-use hipfarm_proto::{Capture, Case, Device, Outcome, limits};
+use hipfarm_proto::{Attempt, Capture, Case, Device, Outcome};
 use nix::unistd::Pid;
 use prost::Message;
 use tokio::net::UnixStream;
@@ -47,6 +47,17 @@ impl Remains {
     pub fn describe(&self) -> String {
         self.status.map_or("could not be killed".into(), processes::describe)
     }
+}
+
+/// How a canary went wrong.
+#[derive(Debug, thiserror::Error)]
+pub enum Unsound {
+    #[error("{0}")]
+    Failed(String),
+    #[error("its process died")]
+    Died,
+    #[error("it did not end in {0:?}")]
+    Overdue(Duration),
 }
 
 /// What a run asks of its workers' environment. It is the user's, so it must never reach one of root's processes.
@@ -93,9 +104,7 @@ impl Worker {
         let child = command.spawn().context("can't start a worker")?;
         drop(command);
         ours.set_nonblocking(true)?;
-        let socket = LengthDelimitedCodec::builder()
-            .max_frame_length(limits::CASE_LIST)
-            .new_framed(UnixStream::from_std(ours)?);
+        let socket = Framed::new(UnixStream::from_std(ours)?, super::link::frames());
         Ok(Worker { child, socket, output })
     }
 
@@ -116,6 +125,10 @@ impl Worker {
         let count = self.output.read_at(&mut bytes, start).unwrap_or(0);
         bytes.truncate(count);
         bytes
+    }
+
+    pub fn is_alive(&mut self) -> bool {
+        matches!(self.child.try_wait(), Ok(None))
     }
 
     pub fn kill(&mut self) {
@@ -151,9 +164,17 @@ impl Worker {
         tokio::time::timeout(within, self.event()).await
     }
 
-    /// What came of the canary, or the limit that it went past.
-    pub async fn run_canary(&mut self, device: &Device) -> Result<Option<Event>, Duration> {
-        self.run_own(hipfarm_cases::catalogue(CANARY_SUITE), device).await
+    /// The attempt has passed, or was skipped because the canary can't be compiled.
+    pub async fn run_canary(&mut self, device: &Device) -> Result<Attempt, Unsound> {
+        match self.run_own(hipfarm_cases::catalogue(CANARY_SUITE), device).await {
+            Ok(Some(Event::Finished(Finished { attempt: Some(it), .. }))) if it.outcome().is_failure() => {
+                Err(Unsound::Failed(it.message))
+            }
+            Ok(Some(Event::Finished(Finished { attempt: Some(attempt), .. }))) => Ok(attempt),
+            Ok(Some(Event::Error(error))) => Err(Unsound::Failed(error)),
+            Ok(_) => Err(Unsound::Died),
+            Err(limit) => Err(Unsound::Overdue(limit)),
+        }
     }
 
     /// Keeps a kernel running on the device for a moment. False if it can't.

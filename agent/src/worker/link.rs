@@ -5,6 +5,7 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::net::UnixStream;
 
 use anyhow::Result;
+use hipfarm_proto::limits;
 use hipfarm_proto::wire::worker_event::Event;
 use hipfarm_proto::wire::worker_request::Request;
 use hipfarm_proto::wire::{WorkerEvent, WorkerRequest};
@@ -14,14 +15,22 @@ use nix::sys::socket::{MsgFlags, recv};
 use prost::Message;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
+use tokio_util::bytes::BytesMut;
+use tokio_util::codec::{Decoder, Encoder, LengthDelimitedCodec};
 
 use crate::processes;
+
+/// How both ends tell one message from the next.
+pub fn frames() -> LengthDelimitedCodec {
+    LengthDelimitedCodec::builder().max_frame_length(limits::CASE_LIST).new_codec()
+}
 
 pub struct Link {
     /// It blocks, so that a built-in case can report without a runtime's help.
     socket: AsyncFd<UnixStream>,
-    heard: Vec<u8>,
-    unsaid: Vec<u8>,
+    frames: LengthDelimitedCodec,
+    heard: BytesMut,
+    unsaid: BytesMut,
 }
 
 impl Link {
@@ -42,8 +51,9 @@ impl Link {
             // SAFETY: the stream owns its descriptor, and nothing takes the stream out again.
             socket: unsafe { AsyncFd::register_with_interest(socket, Interest::READABLE) }
                 .map_err(std::io::Error::from)?,
-            heard: Vec::new(),
-            unsaid: Vec::new(),
+            frames: frames(),
+            heard: BytesMut::new(),
+            unsaid: BytesMut::new(),
         })
     }
 
@@ -57,17 +67,13 @@ impl Link {
 
     async fn read(&mut self) -> Option<Request> {
         loop {
-            if let Some((length, rest)) = self.heard.split_first_chunk::<4>()
-                && let Some(frame) = rest.get(..u32::from_be_bytes(*length) as usize)
-            {
-                let (request, used) = (WorkerRequest::decode(frame).ok()?.request, 4 + frame.len());
-                self.heard.drain(..used);
-                return request;
+            if let Some(frame) = self.frames.decode(&mut self.heard).ok()? {
+                return WorkerRequest::decode(frame).ok()?.request;
             }
             let (mut ready, mut buffer) = (self.socket.readable().await.ok()?, [0; 4096]);
             match recv(self.socket.as_raw_fd(), &mut buffer, MsgFlags::MSG_DONTWAIT) {
                 Ok(count @ 1..) => {
-                    self.heard.extend(&buffer[..count]);
+                    self.heard.extend_from_slice(&buffer[..count]);
                     if count < buffer.len() {
                         ready.clear_ready();
                     }
@@ -80,13 +86,15 @@ impl Link {
 
     /// It goes with the next thing that is said, which spares the agent a wake-up.
     pub fn say_later(&mut self, event: Event) {
-        let event = WorkerEvent { event: Some(event) };
-        self.unsaid.extend((event.encoded_len() as u32).to_be_bytes());
-        event.encode_raw(&mut self.unsaid);
+        let event = WorkerEvent { event: Some(event) }.encode_to_vec();
+        if self.frames.encode(&event[..], &mut self.unsaid).is_err() {
+            let most = limits::CASE_LIST / limits::MIB;
+            self.say_later(Event::Error(format!("the list of its cases is larger than {most} MiB")));
+        }
     }
 
     pub fn say(&mut self, event: Event) {
         self.say_later(event);
-        let _ = self.socket.get_ref().write_all(&std::mem::take(&mut self.unsaid));
+        let _ = self.socket.get_ref().write_all(&self.unsaid.split());
     }
 }

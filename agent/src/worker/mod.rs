@@ -18,10 +18,10 @@ use hipfarm_proto::wire::worker_event::Event;
 use hipfarm_proto::wire::worker_request::Request;
 
 pub use self::built_in::{describe, run_here};
-pub use self::handle::{Overlay, Remains, Worker};
+pub use self::handle::{Overlay, Remains, Unsound, Worker};
 use self::link::Link;
 pub use self::mps::MPS_FOLDER_VARIABLE;
-use crate::{account, adapters, telemetry};
+use crate::{account, adapters, processes, telemetry};
 
 /// The whole life of `hipfarm worker KERNEL_CACHE [USER GROUP GROUP…]`.
 pub fn main(mut arguments: impl Iterator<Item = std::ffi::OsString>) -> Result<()> {
@@ -51,7 +51,9 @@ pub fn main(mut arguments: impl Iterator<Item = std::ffi::OsString>) -> Result<(
             let answer = match link.request().await {
                 Request::Discover(_) => Ok(Event::Discovered(built_in::discover())),
                 Request::List(checkout) => {
-                    adapters::list(checkout).await.map(|cases| Event::Listed(CaseList { cases }))
+                    let listed = adapters::list(checkout).await;
+                    processes::end_descendants();
+                    listed.map(|cases| Event::Listed(CaseList { cases }))
                 }
                 Request::Execute(job) if job.cases.iter().any(|case| !case.is_built_in()) => {
                     supervisor.execute(&mut link, job).await.map(Event::Done)

@@ -2,6 +2,7 @@
 
 use std::io::ErrorKind;
 use std::os::fd::AsFd;
+use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
@@ -37,11 +38,11 @@ impl Supervisor {
     pub async fn execute(&mut self, link: &mut Link, job: Execute) -> Result<Done> {
         if let Some(checkout) = job.checkout {
             self.suite = Some(Suite::open(checkout)?);
+            link.say(Event::Started(Started::default()));
         }
         let suite = self.suite.as_ref().context("no suite was given")?;
-        link.say(Event::Started(Started::default()));
         let Launch { mut program, mut reader, cases } = adapters::launch(suite, &job.cases)?;
-        let reproduce = suite.shell_command(&program);
+        let own_variables = program.environment.len();
         program.environment.push(("HIPFARM_ARTIFACTS".into(), Some(job.artifacts.clone())));
         let logs = Some(&job.loader_logs).filter(|logs| !logs.is_empty());
         program.environment.extend(logs.into_iter().flat_map(|logs| runtime::logging_to(logs)));
@@ -58,6 +59,8 @@ impl Supervisor {
             .check_start()
             .and_then(|()| adapters::spawn(&mut command).map_err(|error| error.to_string()));
         drop(command);
+        program.environment.truncate(own_variables);
+        let mut segfaulted = false;
         let (mut attempts, mut unshareable) = match spawned {
             Err(cause) => {
                 let message = format!("can't start {}: {cause}", program.arguments[0]);
@@ -77,6 +80,7 @@ impl Supervisor {
                     is_client: !job.mps_folder.is_empty(),
                 };
                 let (status, left_behind) = watch.until_exit(child).await?;
+                segfaulted = status.signal() == Some(Signal::SIGSEGV as i32);
                 reader.end(status, &mut transcript);
                 let (mut attempts, unshareable) = transcript.close(status, reader.accepts(status));
                 if let (Some((_, last)), false) = (attempts.last_mut(), left_behind.is_empty()) {
@@ -99,15 +103,15 @@ impl Supervisor {
             attempt.libraries.clone_from(&libraries);
             let unproven = failed && !attempt.outcome().is_failure();
             if attempt.outcome().is_failure() {
-                attempt.reproduce = match reproduce.len() <= limits::MESSAGE {
-                    true => reproduce.clone(),
-                    false => {
-                        suite.shell_command(&adapters::launch(suite, &job.cases[index..=index])?.program)
-                    }
-                };
+                attempt.reproduce = suite.shell_command(&program);
+                if attempt.reproduce.len() > limits::MESSAGE {
+                    attempt.reproduce =
+                        suite.shell_command(&adapters::launch(suite, &job.cases[index..=index])?.program);
+                }
             }
             link.say_later(Event::Finished(Finished {
                 index: index as u32,
+                segfaulted: segfaulted && attempt.outcome() == Outcome::Crashed,
                 attempt: Some(attempt),
                 unproven,
             }));

@@ -46,6 +46,7 @@ impl Work<'_> {
             },
             _ => bail!("the worker {}", hired.end().await.describe()),
         };
+        self.host.pool.keep(hired);
         let mut file = tempfile::tempfile_in(&self.host.place.scratch)?;
         file.write_all(&listed.encode_to_vec())?;
         Ok(self.host.uplink.upload(file).await?.to_string())
