@@ -107,17 +107,12 @@ pub fn single() {
 
 /// Of the process and all that it has started, as far as they are alive.
 pub fn processor_seconds(id: u32) -> f64 {
+    let clock = nix::time::clock_getcpuclockid(nix::unistd::Pid::from_raw(id as i32));
+    let own = clock.and_then(nix::time::ClockId::now).map_or(0.0, |time| Duration::from(time).as_secs_f64());
     let tasks = std::fs::read_dir(format!("/proc/{id}/task")).into_iter().flatten().flatten();
-    let of_task = |task: std::fs::DirEntry| {
-        let read = |name| std::fs::read_to_string(task.path().join(name)).unwrap_or_default();
-        let own_ns: f64 = read("schedstat").split(' ').next().and_then(|it| it.parse().ok()).unwrap_or(0.0);
-        own_ns / 1e9
-            + read("children")
-                .split_whitespace()
-                .map(|child| processor_seconds(child.parse().unwrap()))
-                .sum::<f64>()
-    };
-    tasks.map(of_task).sum()
+    let children =
+        String::from_iter(tasks.flat_map(|task| std::fs::read_to_string(task.path().join("children"))));
+    own + children.split_whitespace().map(|child| processor_seconds(child.parse().unwrap())).sum::<f64>()
 }
 
 pub fn idle() {

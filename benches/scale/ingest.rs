@@ -49,10 +49,11 @@ pub fn million() {
     let farm = Farm::simulating(0);
     let generator = Generator::new(&farm, &farm.url, 1_000_000, Duration::ZERO);
     let _hosts = generator.start(1, 1);
-    for title in ["that are new", "that have run before", "that have run before"] {
+    let (all, fewer) = (json!({"suite": "scripts"}), json!({"suite": "scripts", "exclude": ["*_case_7"]}));
+    for (title, request) in [("that are new", &all), ("that have run before", &all), ("less one", &fewer)] {
         let before = generator.stored.load(Relaxed);
         let (first, run) = timed(|| {
-            let run = farm.submit(json!({"suite": "scripts"}));
+            let run = farm.submit(request.clone());
             within(LONG, "a result", || (generator.stored.load(Relaxed) > before).then_some(run.id))
         });
         let (rest, ()) = timed(|| farm.wait_until_sealed(run));
@@ -85,11 +86,7 @@ pub fn overload() {
         }
     });
     farm.wait_until_sealed(run.id);
-    let attempts = sqlx::query_scalar("SELECT count(*) FROM attempts");
-    assert_eq!(
-        block_on::<sqlx::Result<i64>>(attempts.fetch_one(&mut farm.database())).unwrap() as u64,
-        run.planned
-    );
+    assert_eq!(farm.count("SELECT count(*) FROM attempts") as u64, run.planned);
     println!(
         "{} results from {HOSTS} generated hosts at once: stored once each in {seconds:.1} s, with a peak of {:.0} MiB. 95% of requests took under:",
         run.planned,

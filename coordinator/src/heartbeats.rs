@@ -1,6 +1,6 @@
 //! Records heartbeats. Those that arrive together share their queries.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -60,29 +60,42 @@ impl Coordinator {
                 .await?;
         beats.retain(|Beat { touch, .. }| rightful.contains(&(touch.connection.id, touch.connection.epoch)));
         let agents = Vec::from_iter(beats.iter().map(|it| it.touch.connection.id));
-        let (mut advancing, mut live, mut readings) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut advancing, mut live, mut readings) = (HashSet::new(), Vec::new(), Vec::new());
         for (agent, beat) in agents.iter().zip(beats) {
             advancing.extend(beat.advancing.into_iter().map(|lease| (*agent, lease)));
             live.extend(beat.live.map(|outputs| (*agent, outputs)));
             readings.extend(beat.readings);
         }
-        store::leases::advance(db, &advancing, self.lease_period).await?;
         store::live::replace(db, &live).await?;
         store::health::save_telemetry(db, &readings).await?;
-        let mut standings = self.standings(&agents).await?;
+        let mut standings = self.standings(&agents, &advancing).await?;
         Ok(rightful
             .into_iter()
             .filter_map(|(agent, epoch)| Some(((agent, epoch), standings.remove(&agent)?)))
             .collect())
     }
 
-    pub(crate) async fn standings(&self, agents: &[i32]) -> Result<HashMap<i32, Standing>> {
+    /// `advancing` has the agents' leases that have made progress, whose deadlines are restarted now and then.
+    pub(crate) async fn standings(
+        &self,
+        agents: &[i32],
+        advancing: &HashSet<(i32, i64)>,
+    ) -> Result<HashMap<i32, Standing>> {
         let mut out = store::health::out_of_service(&self.control_db, agents).await?;
         let blank = |&agent: &i32| {
             (agent, Standing { leases: Vec::new(), out_of_service: out.remove(&agent).unwrap_or_default() })
         };
         let mut standings: HashMap<_, _> = agents.iter().map(blank).collect();
-        for lease in store::leases::open_of(&self.control_db, agents).await? {
+        let leases = store::leases::open_of(&self.control_db, agents).await?;
+        let is_due = |it: &&Open| {
+            it.quiet_s > self.lease_period.as_secs_f64() && advancing.contains(&(it.agent_id, it.id))
+        };
+        store::leases::advance(
+            &self.control_db,
+            &Vec::from_iter(leases.iter().filter(is_due).map(|it| it.id)),
+        )
+        .await?;
+        for lease in leases {
             standings.entry(lease.agent_id).and_modify(|standing| standing.leases.push(lease));
         }
         Ok(standings)

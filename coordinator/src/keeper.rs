@@ -6,21 +6,19 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::StreamExt;
-use hipfarm_proto::wire::CaseList;
-use hipfarm_proto::{Case, Invalid, RunId, limits};
-use prost::Message;
+use hipfarm_proto::RunId;
 use sqlx::PgConnection;
 
 use crate::plan::loss::Loss;
 use crate::recent::Summary;
 use crate::seal::Provisional;
-use crate::store::leases::Listed;
 use crate::store::runs::RunRow;
-use crate::{Coordinator, Error, Result, promptly, store};
+use crate::{Coordinator, Result, promptly, store};
 
 const TICK: Duration = Duration::from_secs(1);
 /// For what is woken sooner when it matters, or can wait. It keeps an idle farm idle.
 const SLOW_TICK: Duration = Duration::from_secs(2);
+const ANSWERING_TIME: Duration = Duration::from_millis(3);
 const UPKEEP: Duration = Duration::from_secs(3600);
 const RUNS_AT_ONCE: usize = 4;
 /// No step takes this long, unless the database has been cut off in the middle of it.
@@ -60,7 +58,8 @@ impl Coordinator {
         let (mut sealed, is_lasting) = (self.signals.sealed.subscribe(), self.only_for.is_none());
         loop {
             let _ = tokio::time::timeout(SLOW_TICK, sealed.recv()).await;
-            // One round serves for all that were sealed meanwhile.
+            // Those who wait for the run are answered first, and one round serves for all that were sealed meanwhile.
+            tokio::time::sleep(ANSWERING_TIME).await;
             sealed = sealed.resubscribe();
             let mut steps = vec![promptly(STEP_TIME, self.advance_comparisons()).await];
             if is_lasting {
@@ -87,9 +86,6 @@ impl Coordinator {
             }
 
             let round = async {
-                if let Err(error) = self.hold_inquests(is_tick).await {
-                    tracing::warn!("can't look into failing devices for now: {error}");
-                }
                 let advance = async |id| {
                     if let Err(error) = self.advance(id).await {
                         tracing::warn!("run {id} is stuck for now: {error}");
@@ -98,6 +94,9 @@ impl Coordinator {
                 futures::stream::iter(self.runs_to_advance(is_tick).await?)
                     .for_each_concurrent(RUNS_AT_ONCE, advance)
                     .await;
+                if let Err(error) = self.hold_inquests(is_tick).await {
+                    tracing::warn!("can't look into failing devices for now: {error}");
+                }
                 if is_tick {
                     self.hold_trial().await?;
                 }
@@ -147,27 +146,7 @@ impl Coordinator {
         } else if progress.may_fail_fast && self.is_doomed_now(db, &run).await? {
             self.seal(db, &run, Some("it stopped at its first failure".into())).await?;
         } else if progress.quiet {
-            match store::leases::listing(db, id).await? {
-                Some(listed) => match self.read_listing(listed).await {
-                    Ok(cases) => self.plan(db, run, cases).await?,
-                    Err(error @ Error::Unavailable(_)) => return Err(error),
-                    Err(error) => {
-                        self.seal(db, &run, Some(format!("the suite could not be listed: {error}"))).await?
-                    }
-                },
-                None => match store::leases::lost_listings(db, id).await? {
-                    agents if agents.len() < 2 => self.queue_listing(db, &run).await?,
-                    agents => {
-                        let hosts = store::leases::hosts_of(db, &agents).await?.join(", then ");
-                        self.seal(
-                            db,
-                            &run,
-                            Some(format!("listing the suite took down its host each time: {hosts}")),
-                        )
-                        .await?
-                    }
-                },
-            }
+            self.after_listing(db, run).await?;
         } else if let (Some(_), Some(why)) = (&self.only_for, self.why_waiting(db, id).await?) {
             self.seal(db, &run, Some(why)).await?;
         }
@@ -178,14 +157,6 @@ impl Coordinator {
     async fn is_doomed_now(&self, db: &mut PgConnection, run: &RunRow) -> Result<bool> {
         let verdicts = Provisional::make(db, run.into(), None).await?;
         self.is_doomed(db, run, &verdicts).await
-    }
-
-    async fn read_listing(&self, listed: Listed) -> Result<Vec<Case>> {
-        let blob = listed.listing_blob.ok_or(Invalid(listed.listing_error.unwrap_or_default()))?;
-        let encoded = self.blobs.read(blob.parse()?, limits::CASE_LIST).await?;
-        let CaseList { cases } = CaseList::decode(&*encoded).map_err(|error| Invalid(error.to_string()))?;
-        Case::check_list(&cases)?;
-        Ok(cases)
     }
 
     /// After an outage every agent looks silent, so they all get a lease period to be heard.

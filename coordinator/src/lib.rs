@@ -59,6 +59,7 @@ pub use triage::GroupFilter;
 
 /// The actor in the audit log, for what the farm does by itself.
 pub const FARM: &str = "hipfarm";
+const REMEMBERED_LISTINGS: usize = 1000;
 
 pub struct Settings {
     pub database: PgConnectOptions,
@@ -106,6 +107,7 @@ pub struct Coordinator {
     imports: Semaphore,
     findings: Semaphore,
     case_lists: store::case_lists::Cache,
+    listings: plan::listing::Listings,
     signals: signals::Signals,
     metrics: metrics::Metrics,
     wants: mpsc::UnboundedSender<dispatch::Want>,
@@ -135,6 +137,7 @@ impl Coordinator {
             outlook: Recent::new(&db),
             timelines: Recent::new(&db),
             fleet_view: Recent::new(&db),
+            case_lists: store::case_lists::Cache::new(&db),
             db,
             blobs: settings.blobs,
             built_in: settings.built_in,
@@ -142,7 +145,7 @@ impl Coordinator {
             retention: settings.retention,
             imports: Semaphore::new(2),
             findings: Semaphore::new(1),
-            case_lists: store::case_lists::Cache::default(),
+            listings: plan::listing::Listings::new(REMEMBERED_LISTINGS),
             signals: signals::Signals::default(),
             metrics: metrics::Metrics::new(),
             wants,
@@ -189,4 +192,9 @@ impl Coordinator {
 async fn promptly<T>(limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
     let silence = |_| Error::Unavailable(format!("database: no answer in {limit:?}"));
     tokio::time::timeout(limit, work).await.map_err(silence)?
+}
+
+/// For work on this many cases. With many, the thread's other tasks move to another meanwhile.
+fn working_through<T>(cases: usize, work: impl FnOnce() -> T) -> T {
+    if cases < 20_000 { work() } else { tokio::task::block_in_place(work) }
 }

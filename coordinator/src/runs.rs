@@ -84,7 +84,7 @@ impl Coordinator {
         Ok(Page::of(runs, limit, |run| run.id.0))
     }
 
-    async fn describe(&self, db: &mut PgConnection, row: RunRow) -> Result<Run> {
+    pub(crate) async fn describe(&self, db: &mut PgConnection, row: RunRow) -> Result<Run> {
         let (counts, reason, expected_end) = match &row.counts {
             Some(sealed) => (sealed.0.clone(), row.reason.clone(), None),
             None => {

@@ -6,7 +6,7 @@ use hipfarm_proto::api::{Build, Each, Event, Page, Priority, Run, RunRequest, Ru
 use hipfarm_proto::settings::Topic;
 use hipfarm_proto::suite::{BUILT_IN_SUITES, DEFAULT_SUITE, parse_duration};
 use hipfarm_proto::{Digest, Invalid, RunId, require, text};
-use sqlx::PgConnection;
+use sqlx::{Connection, PgConnection};
 
 use crate::store::runs::{Context, NewRun, RunRow, Source};
 use crate::{Caller, Coordinator, Error, Result, store};
@@ -27,7 +27,8 @@ pub struct Submitter<'a> {
 impl Coordinator {
     pub async fn submit(&self, caller: &Caller, request: &RunRequest, key: Option<&str>) -> Result<Run> {
         key.map_or(Ok(()), |key| text::check_label("Idempotency-Key", key))?;
-        let mut transaction = self.db.begin().await?;
+        let mut db = self.db.acquire().await?;
+        let mut transaction = db.begin().await?;
         let (run, is_new) = self
             .start_run(&mut transaction, Submitter { name: &caller.name, key, sweep: None }, request)
             .await?;
@@ -35,13 +36,15 @@ impl Coordinator {
             true => transaction.commit().await?,
             false => transaction.rollback().await?,
         }
-        if request.supersede {
-            let row = self.run_row(&mut *self.db.acquire().await?, run).await?;
-            for older in store::siblings::superseded_by(&self.db, &row).await? {
-                self.cut_short(older, &caller.name, format!("superseded by run {run}")).await?;
-            }
+        let row = self.run_row(&mut db, run).await?;
+        let older =
+            if request.supersede { store::siblings::superseded_by(&mut db, &row).await? } else { Vec::new() };
+        let described = self.describe(&mut db, row).await;
+        drop(db);
+        for older in older {
+            self.cut_short(older, &caller.name, format!("superseded by run {run}")).await?;
         }
-        self.run(run).await
+        described
     }
 
     /// Also says whether the run is new.
@@ -54,8 +57,10 @@ impl Coordinator {
         request.check()?;
         let (mut suite, bundle) = self.resolve(db, request).await?;
         let mut context = Context { sweep: by.sweep, ..Context::default() };
+        let mut lasting = None;
         if let Some(bundle) = bundle {
             let config = self.config_of(db, bundle).await?;
+            lasting = config.has_lasting_cases().then_some(bundle);
             (suite, context.probes_disabled) =
                 (config.name, config.probe_disabled && !request.is_experiment() && self.only_for.is_none());
         }
@@ -105,7 +110,10 @@ impl Coordinator {
             store::outbox::add(db, Event::RunStarted { run: id }, &[Topic::Status], Some(request.project()))
                 .await?;
         }
-        self.plan_or_list(db, run).await?;
+        match self.earlier_listing(&run, lasting).await {
+            Some(cases) => self.plan(db, run, cases).await?,
+            None => self.plan_or_list(db, run).await?,
+        }
         Ok((id, true))
     }
 

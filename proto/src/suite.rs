@@ -180,6 +180,11 @@ impl Config {
         Ok(())
     }
 
+    /// Whether its cases follow from its upload alone. An executable's may depend on the GPU or the environment.
+    pub fn has_lasting_cases(&self) -> bool {
+        self.kind == Framework::Command && self.path.is_none()
+    }
+
     /// A case with the suite's defaults.
     pub fn case(&self, group: &str, name: &str) -> Case {
         Case {

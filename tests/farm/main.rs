@@ -20,6 +20,7 @@ mod imports;
 mod isolation;
 mod leases;
 mod lending;
+mod listings;
 mod manual;
 mod metrics;
 mod mps;

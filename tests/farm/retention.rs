@@ -8,10 +8,6 @@ use serde_json::json;
 
 use crate::support::*;
 
-fn count(farm: &Farm, query: &'static str) -> i64 {
-    block_on(sqlx::query_scalar(query).fetch_one(&mut farm.database())).unwrap()
-}
-
 fn has_blob(farm: &Farm, content: &str) -> bool {
     let name = Digest::of(content.as_bytes()).to_string();
     farm.path("data/blobs").join(&name[..2]).join(&name[2..]).exists()
@@ -60,7 +56,7 @@ fn old_passes_lose_their_attempts_and_everything_else_stays() {
     }
 
     let leftovers = "SELECT (SELECT count(*) FROM leases) + (SELECT count(*) FROM litter)";
-    eventually("the collection", || (count(&farm, leftovers) == 0).then_some(()));
+    eventually("the collection", || (farm.count(leftovers) == 0).then_some(()));
     assert_eq!(["plain", "evidence", "both"].map(|content| has_blob(&farm, content)), [false, true, true]);
 }
 
@@ -73,9 +69,7 @@ fn a_past_day_s_partition_is_dropped_once_no_run_is_in_it() {
                UPDATE runs SET day = '2020-01-02'";
     block_on(sqlx::raw_sql(age).execute(&mut farm.database())).unwrap();
     let left = || {
-        count(
-            &farm,
-            "SELECT coalesce(sum(right(tablename, 1)::int), 0) FROM pg_tables WHERE tablename LIKE 'attempts_2020%'",
+        farm.count("SELECT coalesce(sum(right(tablename, 1)::int), 0) FROM pg_tables WHERE tablename LIKE 'attempts_2020%'",
         )
     };
     eventually("the empty day to go", || (left() == 2).then_some(()));

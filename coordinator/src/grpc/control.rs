@@ -167,9 +167,9 @@ impl Session {
         };
         let (coordinator, agent) = (&session.coordinator, connection.id);
         // Nothing was heard of their progress meanwhile.
-        let held_leases = Vec::from_iter(hello.leases.iter().map(|lease| (agent, *lease)));
-        store::leases::advance(&coordinator.control_db, &held_leases, coordinator.lease_period).await?;
-        let standing = coordinator.standings(&[agent]).await?.remove(&agent).expect("it was asked for");
+        let advancing = hello.leases.iter().map(|lease| (agent, *lease)).collect();
+        let standing =
+            coordinator.standings(&[agent], &advancing).await?.remove(&agent).expect("it was asked for");
         let loss = if connection.restarted { Loss::HostDown } else { Loss::Blameless };
         session.reconcile(&standing.leases, &hello.leases, Duration::ZERO, loss).await?;
         session.tell_standing(standing.out_of_service);

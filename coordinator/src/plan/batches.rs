@@ -85,6 +85,19 @@ pub struct Capacity {
     pub lanes: usize,
     /// All the devices that the farm has.
     pub fleet: usize,
+    pub is_simulated: bool,
+}
+
+impl Capacity {
+    fn lanes_per_device(self) -> u64 {
+        (self.lanes / self.devices) as u64
+    }
+
+    /// A GPU's driver sets up one context at a time, so a process that has neighbours waits for theirs too.
+    fn guess_ns(self, isolation: Isolation) -> u64 {
+        let waits = isolation == Isolation::Fresh && !self.is_simulated;
+        UNKNOWN_FRESH_NS * if waits { self.lanes_per_device().max(1) } else { 1 }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -140,7 +153,7 @@ pub fn cut(cases: &[Case], lessons: &[Lesson], occasion: Occasion, capacity: Cap
                     .shared_ns
                     .or(lesson.fresh_ns.map(|ns| ns - start_up_ns))
                     .unwrap_or(UNKNOWN_SHARED_NS),
-                false => lesson.fresh_ns.or(lesson.shared_ns).unwrap_or(UNKNOWN_FRESH_NS),
+                false => lesson.fresh_ns.or(lesson.shared_ns).unwrap_or(capacity.guess_ns(terms.isolation)),
             };
         if let Some(chain) = &case.chain {
             let batch = chains.entry(chain.id).or_insert_with(Batch::listing);
@@ -181,9 +194,9 @@ pub fn cut(cases: &[Case], lessons: &[Lesson], occasion: Occasion, capacity: Cap
             }
         } else {
             // Each takes a share of what is left, so that the devices end together.
-            let takers = if terms.isolation == Isolation::Fresh { capacity.lanes } else { capacity.devices };
+            let lanes = if terms.isolation == Isolation::Fresh { capacity.lanes_per_device() } else { 1 };
             let hold_ns = FRESH_HOLD_NS.max(FRESH_HOLD_PER_DEVICE_NS * capacity.fleet as u64);
-            let most_ns = (hold_ns * (takers / capacity.devices) as u64).max(total_ns / MOST_FRESH_BATCHES);
+            let most_ns = (hold_ns * lanes).max(total_ns / MOST_FRESH_BATCHES);
             // Cases that are listed together tend to wait for the same thing, be that the driver or the device.
             items
                 .chunks_mut(MIXED_CASES)
@@ -193,13 +206,13 @@ pub fn cut(cases: &[Case], lessons: &[Lesson], occasion: Occasion, capacity: Cap
                 &items,
                 terms,
                 FRESH_CASES,
-                |left| (left / (2 * takers as u64)).min(most_ns),
+                |left| (left / (2 * capacity.devices as u64)).min(most_ns),
                 &mut batches,
             );
         }
     }
     for batch in batches.iter_mut().filter(|batch| batch.terms.isolation >= Isolation::Exclusive) {
-        batch.work_ns *= (capacity.lanes / capacity.devices) as u64;
+        batch.work_ns *= capacity.lanes_per_device();
     }
     // After the urgent, work that needs an empty device goes first, while the devices are empty anyway.
     batches.sort_by_key(|it| {
@@ -246,7 +259,7 @@ mod tests {
     use super::*;
 
     const OCCASION: Occasion = Occasion { plan: 1, bundle: Some(7) };
-    const ONE_GPU: Capacity = Capacity { devices: 1, lanes: 8, fleet: 1 };
+    const ONE_GPU: Capacity = Capacity { devices: 1, lanes: 8, fleet: 1, is_simulated: false };
 
     fn case(group: u8, isolation: Isolation) -> Case {
         let launch = Some(Launch::GoogleTest(Executable::default()));
@@ -285,6 +298,17 @@ mod tests {
         assert_eq!(terms, [(1, Isolation::Exclusive, false), (0, Isolation::Fresh, true)]);
     }
 
+    #[test]
+    fn new_cases_on_a_gpu_are_expected_to_take_turns_at_its_driver() {
+        let seconds = |is_simulated| {
+            let (cases, capacity) =
+                (vec![case(0, Isolation::Fresh); 400], Capacity { is_simulated, ..ONE_GPU });
+            let batches = cut(&cases, &vec![Lesson::default(); 400], OCCASION, capacity);
+            batches.iter().map(|batch| batch.work_ns).sum::<u64>() / capacity.lanes as u64 / (1000 * MS)
+        };
+        assert_eq!([false, true].map(seconds), [100, 12]);
+    }
+
     fn any_case() -> impl Strategy<Value = (Case, Lesson)> {
         let duration = || prop::option::of(0..20_000 * MS);
         (0..3_u8, 0..4, duration(), duration(), prop::option::of(0..3_i64), 0..9_usize).prop_map(
@@ -306,7 +330,7 @@ mod tests {
             devices in 1..20_usize,
         ) {
             let (cases, lessons): (Vec<_>, Vec<_>) = listed.into_iter().unzip();
-            let batches = cut(&cases, &lessons, OCCASION, Capacity { devices, lanes: 4 * devices, fleet: devices });
+            let batches = cut(&cases, &lessons, OCCASION, Capacity { devices, lanes: 4 * devices, fleet: devices, ..ONE_GPU });
             let mut planned: Vec<u32> = batches.iter().flat_map(|batch| batch.cases.clone()).collect();
             planned.sort_unstable();
             prop_assert_eq!(planned, (0..cases.len() as u32).collect::<Vec<_>>());

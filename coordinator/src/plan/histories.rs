@@ -95,8 +95,12 @@ fn every_case_ends_once_and_only_a_case_that_took_hosts_down_is_blamed() {
         let cases: Vec<Case> = (0..count).map(case).collect();
         let killer = random.random_bool(0.7).then(|| random.random_range(0..count));
         let (lessons, occasion) = (vec![Lesson::default(); cases.len()], Occasion { plan: 1, bundle: None });
-        let batches =
-            cut(&cases, &lessons, occasion, Capacity { devices: hosts, lanes: LANES * hosts, fleet: hosts });
+        let batches = cut(
+            &cases,
+            &lessons,
+            occasion,
+            Capacity { devices: hosts, lanes: LANES * hosts, fleet: hosts, is_simulated: true },
+        );
         let queue =
             batches.iter().map(|it| (it.cases.iter().map(|&at| at as i32).collect(), it.terms.into()));
         let mut history =

@@ -6,6 +6,7 @@ pub mod handling;
 #[cfg(test)]
 mod histories;
 pub mod lesson;
+pub mod listing;
 pub mod loss;
 pub mod turns;
 
@@ -20,9 +21,10 @@ use self::batches::{Batch, Capacity};
 use self::lesson::Lesson;
 use crate::fleet::Fleet;
 use crate::store::attempts::NewAttempt;
+use crate::store::case_lists::Frozen;
 use crate::store::queue::NewQueue;
 use crate::store::runs::RunRow;
-use crate::{Coordinator, Result, store};
+use crate::{Coordinator, Result, store, working_through};
 
 /// Each executable may take minutes to list, and there may be many.
 const LISTING_TIME: Duration = Duration::from_secs(3600);
@@ -71,12 +73,13 @@ impl Coordinator {
 
         let plan = store::suites::count_plan(db, run.suite_id, !run.is_aside()).await?;
         let cases = Arc::new(cases);
-        let (list, ids) = self.case_lists.freeze(db, run.suite_id, &cases).await?;
+        let Frozen { list, ids } = self.case_lists.freeze(db, run.suite_id, &cases).await?;
         let lanes =
             targets.values().flatten().filter(|it| it.takes_work).map(|it| it.device.lanes as usize).sum();
         let names = targets.keys().filter(|name| !name.is_empty()).map(|name| name.to_string()).collect();
         store::runs::set_plan(db, &mut run, list, names, cases.len() * targets.len(), lanes).await?;
         if unmatched && !request.wait_for_device {
+            store::case_lists::index(db, run.suite_id, list, &cases).await?;
             return self.seal(db, &run, Some(fleet.explain_mismatch(&request.on))).await;
         }
 
@@ -94,11 +97,16 @@ impl Coordinator {
         let (mut queues, mut unrunnable) = (Vec::new(), Vec::new());
         for (index, (name, members)) in targets.iter().enumerate() {
             let lanes = members.iter().map(|member| member.device.lanes as usize).sum::<usize>();
-            let capacity =
-                Capacity { devices: members.len().max(1), lanes: lanes.max(1), fleet: fleet.all().len() };
+            let capacity = Capacity {
+                devices: members.len().max(1),
+                lanes: lanes.max(1),
+                fleet: fleet.all().len(),
+                is_simulated: run.is_simulated(),
+            };
+            let cut = || batches::cut(&cases, &lessons, run.occasion(plan), capacity);
             let batches: &Vec<Batch> = cuts
                 .entry((capacity.devices, capacity.lanes))
-                .or_insert_with(|| batches::cut(&cases, &lessons, run.occasion(plan), capacity));
+                .or_insert_with(|| working_through(cases.len(), cut));
             let most_peers = members.iter().map(|member| fleet.peers_of(member)).max().unwrap_or(u32::MAX);
             let first_position = (index * cases.len()) as u32;
             let selector =
@@ -130,35 +138,16 @@ impl Coordinator {
             }
         }
         store::attempts::insert(db, unrunnable).await?;
-        match queues.is_empty() {
-            true => self.seal(db, &run, None).await,
-            false => store::queue::add(db, run.id(), &queues).await,
+        if queues.is_empty() {
+            store::case_lists::index(db, run.suite_id, list, &cases).await?;
+            return self.seal(db, &run, None).await;
         }
+        store::queue::add(db, run.id(), &queues).await
     }
 
     /// Why work would wait for ever, on a farm that no further agent will join.
     fn hopeless(&self, fleet: &Fleet, run: &RunRow, selector: &Selector, peers: u32) -> Option<String> {
         self.only_for.as_ref().and_then(|_| fleet.explain_wait(selector, peers, run.catalogue()))
-    }
-
-    /// Has one of the run's devices list the suite, since that may need a GPU runtime.
-    pub(crate) async fn queue_listing(&self, db: &mut PgConnection, run: &RunRow) -> Result<()> {
-        let fleet: Fleet = self.fleet(&mut *db).await?;
-        let selector = &run.request.on;
-        if fleet.matching(selector).next().is_none() && !run.request.wait_for_device {
-            return self.seal(db, run, Some(fleet.explain_mismatch(selector))).await;
-        }
-        if let Some(why) = self.hopeless(&fleet, run, selector, 0) {
-            return self.seal(db, run, Some(why)).await;
-        }
-        let queue = NewQueue {
-            selector: selector.clone(),
-            peers: 0,
-            patience: self.patience_for(&[]),
-            probes: None,
-            batches: vec![Batch::listing().at(0)],
-        };
-        store::queue::add(db, run.id(), &[queue]).await
     }
 }
 

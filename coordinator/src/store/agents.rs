@@ -57,16 +57,18 @@ pub async fn touch(db: &PgPool, touches: &[&Touch], period: Duration) -> Result<
     // An agent that is locked must not hold up the others, and its next heartbeat will do as well.
     let touched = sqlx::query_as(
         "WITH rightful AS MATERIALIZED (
-             SELECT given.* FROM unnest($1::int[], $2::bigint[], $3::bigint[], $4::text[], $5::bigint[]) AS given (id, epoch, token, trouble, clock_ms)
-             JOIN agents USING (id, epoch) WHERE agents.id = ANY($1) AND expires_at > now()
-              AND (SELECT coalesce(t.expires_at > now(), true) FROM tokens t WHERE t.id = token)
+             SELECT * FROM unnest($1::int[], $2::bigint[], $3::bigint[], $4::text[], $5::bigint[]) AS given (id, epoch, token, trouble, clock_ms)
+             WHERE (SELECT epoch = given.epoch AND expires_at > now() FROM agents WHERE id = given.id)
+               AND (SELECT coalesce(expires_at > now(), true) FROM tokens WHERE id = token)
          ), touched AS (
              UPDATE agents a SET last_seen = now(), expires_at = now() + make_interval(secs => $6), trouble = nullif(r.trouble, ''),
                                  clock_skew_s = round(clock_ms / 1e3 - date_part('epoch', now()))
-             FROM rightful r WHERE (a.id, a.epoch) = (r.id, r.epoch)
-              AND a.id = ANY(ARRAY(SELECT id FROM agents WHERE id = ANY($1) FOR NO KEY UPDATE SKIP LOCKED))
+             FROM rightful r, LATERAL (SELECT id FROM agents WHERE (id, epoch) = (r.id, r.epoch) FOR NO KEY UPDATE SKIP LOCKED) free
+             WHERE a.id = free.id
          ) SELECT id, epoch FROM rightful",
     )
+    // A plan that was kept from when there were few agents would read all of them for each.
+    .persistent(false)
     .bind(column(touches, |it| it.connection.id))
     .bind(column(touches, |it| it.connection.epoch))
     .bind(column(touches, |it| it.token))

@@ -1,18 +1,24 @@
 //! Frozen lists of cases. They never change, so a coordinator may keep them in memory.
 
+use std::io::{Read, Write};
 use std::sync::Arc;
 
 use hipfarm_proto::wire::CaseList;
 use hipfarm_proto::{Case, Digest};
+use lz4_flex::frame::{FrameDecoder, FrameEncoder};
 use prost::Message;
 use quick_cache::Weighter;
-use sqlx::PgConnection;
+use sqlx::postgres::PgConnectOptions;
+use sqlx::{ConnectOptions, Connection, PgConnection, PgPool};
 
-use crate::{Error, Result};
+use super::cases::NEW;
+use crate::{Error, Result, working_through};
 
 /// The cases that each cache holds, over all its lists. No list counts as more than a quarter of
 /// this, so that the longest can be kept too.
 const CACHED_CASES: u64 = 100_000;
+/// With more new cases than this, a run starts without waiting for them to be indexed.
+const MOST_INDEXED_AT_ONCE: usize = 20_000;
 
 #[derive(Clone)]
 struct ByLength;
@@ -35,53 +41,58 @@ fn lists<T>() -> Lists<T> {
 }
 
 pub struct Cache {
+    database: Arc<PgConnectOptions>,
     cases: Lists<Case>,
     ids: Lists<i32>,
     groups: Lists<Arc<str>>,
 }
 
-impl Default for Cache {
-    fn default() -> Self {
-        Cache { cases: lists(), ids: lists(), groups: lists() }
-    }
+pub struct Frozen {
+    pub list: i64,
+    /// Of its cases. While the list is not indexed, some are [`NEW`].
+    pub ids: Arc<Vec<i32>>,
 }
 
 impl Cache {
-    /// The list's id, and the ids of its cases. The caller must have locked the suite.
-    pub async fn freeze(
-        &self,
-        db: &mut PgConnection,
-        suite: i32,
-        cases: &Arc<Vec<Case>>,
-    ) -> Result<(i64, Arc<Vec<i32>>)> {
-        let mut encoded = Vec::new();
-        // The same bytes as a `CaseList`, without a copy of the cases to make one from.
-        prost::encoding::message::encode_repeated(1, cases, &mut encoded);
-        let digest = blake3::Hasher::new()
-            .update(b"run")
-            .update(&suite.to_le_bytes())
-            .update(&encoded)
-            .finalize()
-            .into();
-        let list = match find(db, digest).await? {
-            Some(list) => list,
+    pub fn new(pool: &PgPool) -> Cache {
+        Cache { database: pool.connect_options(), cases: lists(), ids: lists(), groups: lists() }
+    }
+
+    /// The caller must have locked the suite. If it goes on to need [`Self::ids`], it must call [`index`] first.
+    pub async fn freeze(&self, db: &mut PgConnection, suite: i32, cases: &Arc<Vec<Case>>) -> Result<Frozen> {
+        let digest = working_through(cases.len(), || digest_of(suite, cases));
+        let frozen = match find(db, digest).await? {
+            Some(list) => Frozen { list, ids: self.ids(db, list).await? },
             None => {
-                let ids = super::cases::ids(db, suite, cases).await?;
-                insert(db, digest, &ids, &encoded).await?
+                let mut ids = super::cases::known(db, suite, cases).await?;
+                let can_wait = ids.iter().filter(|id| **id == NEW).count() > MOST_INDEXED_AT_ONCE;
+                if !can_wait {
+                    super::cases::add(db, suite, cases, &mut ids).await?;
+                }
+                let compressed = working_through(cases.len(), || compress(cases));
+                let list = insert(db, (!can_wait).then_some((digest, &ids)), &compressed).await?;
+                if can_wait {
+                    // It gets the suite's lock once the caller has committed. If it fails, `ids` tries again.
+                    tokio::spawn(index_apart(self.database.clone(), suite, list, cases.clone()));
+                }
+                Frozen { list, ids: Arc::new(ids) }
             }
         };
         // If the transaction fails, no other list will get its id.
-        self.cases.insert(list, cases.clone());
-        Ok((list, self.ids(db, list).await?))
+        self.cases.insert(frozen.list, cases.clone());
+        Ok(frozen)
     }
 
     pub async fn cases(&self, db: &mut PgConnection, list: i64) -> Result<Arc<Vec<Case>>> {
         let load = async {
-            let encoded: Vec<u8> = sqlx::query_scalar("SELECT cases FROM case_lists WHERE id = $1")
-                .bind(list)
-                .fetch_one(db)
-                .await?;
-            Ok(Arc::new(CaseList::decode(&*encoded).map_err(Error::corrupt)?.cases))
+            let stored = sqlx::query_as("SELECT cases, is_compressed FROM case_lists WHERE id = $1");
+            let (mut bytes, is_compressed): (Vec<u8>, bool) = stored.bind(list).fetch_one(db).await?;
+            if is_compressed {
+                FrameDecoder::new(&*std::mem::take(&mut bytes))
+                    .read_to_end(&mut bytes)
+                    .map_err(Error::corrupt)?;
+            }
+            Ok(Arc::new(decode(&bytes).map_err(Error::corrupt)?))
         };
         self.cases.get_or_insert_async(&list, load).await
     }
@@ -100,9 +111,79 @@ impl Cache {
     }
 
     pub async fn ids(&self, db: &mut PgConnection, list: i64) -> Result<Arc<Vec<i32>>> {
-        let ids = sqlx::query_scalar("SELECT case_ids FROM case_lists WHERE id = $1").bind(list);
-        self.ids.get_or_insert_async(&list, async { Ok(Arc::new(ids.fetch_one(db).await?)) }).await
+        let load = async {
+            loop {
+                let found = sqlx::query_as(
+                    "SELECT case_ids, CASE WHEN case_ids IS NULL THEN (SELECT min(suite_id) FROM runs WHERE case_list_id = $1) END
+                     FROM case_lists WHERE id = $1",
+                );
+                match found.bind(list).fetch_one(&mut *db).await? {
+                    (Some(ids), _) => return Ok(Arc::new(ids)),
+                    (None, Some(suite)) => {
+                        index_apart(self.database.clone(), suite, list, self.cases(db, list).await?).await?
+                    }
+                    (None, None) => return Err(Error::corrupt(format!("no run has the list {list}"))),
+                }
+            }
+        };
+        self.ids.get_or_insert_async(&list, load).await
     }
+}
+
+pub fn decode(encoded: &[u8]) -> Result<Vec<Case>, prost::DecodeError> {
+    // A case takes about a hundred bytes.
+    Ok(working_through(encoded.len() / 100, || CaseList::decode(encoded))?.cases)
+}
+
+/// Writes the bytes of a `CaseList`, without a copy of the cases to make one from.
+fn encode<W: Write>(cases: &[Case], mut into: W) -> W {
+    let mut buffer = Vec::new();
+    for some in cases.chunks(1000) {
+        buffer.clear();
+        prost::encoding::message::encode_repeated(1, some, &mut buffer);
+        into.write_all(&buffer).expect("it is all in memory");
+    }
+    into
+}
+
+fn digest_of(suite: i32, cases: &[Case]) -> Digest {
+    encode(cases, blake3::Hasher::new().update(b"run").update(&suite.to_le_bytes())).finalize().into()
+}
+
+fn compress(cases: &[Case]) -> Vec<u8> {
+    encode(cases, FrameEncoder::new(Vec::new())).finish().expect("it is all in memory")
+}
+
+/// Gives the list its ids, unless it has them.
+pub async fn index(db: &mut PgConnection, suite: i32, list: i64, cases: &[Case]) -> Result<()> {
+    super::suites::lock(db, suite).await?;
+    let lacks_ids = sqlx::query("SELECT FROM case_lists WHERE id = $1 AND case_ids IS NULL");
+    if lacks_ids.bind(list).fetch_optional(&mut *db).await?.is_none() {
+        return Ok(());
+    }
+    let ids = super::cases::ids(db, suite, cases).await?;
+    let digest = working_through(cases.len(), || digest_of(suite, cases));
+    let indexed = sqlx::query(
+        "UPDATE case_lists SET case_ids = $2, digest = (SELECT $3 WHERE NOT EXISTS (SELECT FROM case_lists WHERE digest = $3))
+         WHERE id = $1",
+    );
+    Ok(indexed.bind(list).bind(ids).bind(digest.as_bytes()).execute(db).await.map(drop)?)
+}
+
+/// In a transaction of its own, since ids are cached and must not be rolled back. Its connection is its
+/// own too, since those who wait for it may have all of the pool's.
+async fn index_apart(
+    database: Arc<PgConnectOptions>,
+    suite: i32,
+    list: i64,
+    cases: Arc<Vec<Case>>,
+) -> Result<()> {
+    let mut db = database.connect().await?;
+    super::configure(&mut db, super::IDLE_LIMIT).await?;
+    let mut transaction = db.begin().await?;
+    index(&mut transaction, suite, list, &cases).await?;
+    transaction.commit().await?;
+    Ok(db.close().await?)
 }
 
 async fn find(db: &mut PgConnection, digest: Digest) -> Result<Option<i64>> {
@@ -110,17 +191,18 @@ async fn find(db: &mut PgConnection, digest: Digest) -> Result<Option<i64>> {
     Ok(found.bind(digest.as_bytes()).fetch_optional(db).await?)
 }
 
-async fn insert(db: &mut PgConnection, digest: Digest, ids: &[i32], encoded: &[u8]) -> Result<i64> {
+async fn insert(db: &mut PgConnection, index: Option<(Digest, &[i32])>, compressed: &[u8]) -> Result<i64> {
     // Only the empty list is the same in two suites, so only it can meet another writer.
     let inserted = sqlx::query_scalar(
-        "INSERT INTO case_lists (digest, case_ids, cases) VALUES ($1, $2, $3)
+        "INSERT INTO case_lists (digest, case_ids, cases, is_compressed) VALUES ($1, $2, $3, true)
          ON CONFLICT (digest) DO UPDATE SET digest = excluded.digest RETURNING id",
     );
-    Ok(inserted.bind(digest.as_bytes()).bind(ids).bind(encoded).fetch_one(db).await?)
+    let (digest, ids) = index.unzip();
+    Ok(inserted.bind(digest.as_ref().map(Digest::as_bytes)).bind(ids).bind(compressed).fetch_one(db).await?)
 }
 
 pub async fn of_import(db: &mut PgConnection, ids: &[i32]) -> Result<i64> {
     let bytes: Vec<u8> =
         b"import".iter().copied().chain(ids.iter().flat_map(|id| id.to_le_bytes())).collect();
-    insert(db, Digest::of(&bytes), ids, &[]).await
+    insert(db, Some((Digest::of(&bytes), ids)), &compress(&[])).await
 }

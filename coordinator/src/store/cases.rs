@@ -1,14 +1,19 @@
 use std::collections::{HashMap, HashSet};
+use std::sync::LazyLock;
 
+use futures::TryStreamExt;
 use hipfarm_proto::api::FoundCase;
 use hipfarm_proto::{Case, Kind};
-use sqlx::{PgConnection, PgPool};
+use sqlx::{PgConnection, PgPool, Row};
 
 use super::column;
 use super::copy::Copy;
 use crate::Result;
 
+/// Only a list that is shorter than this may name a case twice.
 const AT_ONCE: usize = 100_000;
+/// In place of the id of a case that has none yet.
+pub const NEW: i32 = 0;
 
 #[derive(sqlx::FromRow)]
 pub struct CaseRow {
@@ -23,38 +28,77 @@ pub struct CaseRow {
 
 /// The id of each case, in order. New ones are added, so the caller must have locked the suite.
 pub async fn ids(db: &mut PgConnection, suite: i32, cases: &[Case]) -> Result<Vec<i32>> {
+    let mut ids = known(db, suite, cases).await?;
+    add(db, suite, cases, &mut ids).await?;
+    Ok(ids)
+}
+
+/// The id of each case, in order, or [`NEW`].
+pub async fn known(db: &mut PgConnection, suite: i32, cases: &[Case]) -> Result<Vec<i32>> {
+    if let Some(ids) = known_by_scan(db, suite, cases).await? {
+        return Ok(ids);
+    }
     let mut ids = Vec::with_capacity(cases.len());
     for cases in cases.chunks(AT_ONCE) {
         // The look-up is a subquery so that it goes by index, whatever the table's statistics say.
         let known = sqlx::query_scalar(
-            r#"SELECT ARRAY(SELECT (SELECT id FROM cases c WHERE c.suite_id = $1 AND c."group" = given."group" AND c.name = given.name)
+            r#"SELECT ARRAY(SELECT coalesce((SELECT id FROM cases c WHERE c.suite_id = $1 AND c."group" = given."group" AND c.name = given.name), $4)
                             FROM unnest($2::text[], $3::text[]) WITH ORDINALITY AS given ("group", name, place) ORDER BY place)"#,
         );
         let known = known.persistent(false).bind(suite).bind(column(cases, |case| case.group.as_str()));
-        let known: Vec<Option<i32>> =
-            known.bind(column(cases, |case| case.name.as_str())).fetch_one(&mut *db).await?;
-        let unknown = known.iter().filter(|id| id.is_none()).count();
-        if unknown == 0 {
-            ids.extend(known.into_iter().flatten());
+        let known = known.bind(column(cases, |case| case.name.as_str())).bind(NEW);
+        ids.extend::<Vec<i32>>(known.fetch_one(&mut *db).await?);
+    }
+    Ok(ids)
+}
+
+/// For a long list of distinct cases that is much of its suite, reading the suite is quicker than asking for each.
+async fn known_by_scan(db: &mut PgConnection, suite: i32, cases: &[Case]) -> Result<Option<Vec<i32>>> {
+    if cases.len() < AT_ONCE {
+        return Ok(None);
+    }
+    let (most, mut ids, mut count) = (2 * cases.len(), vec![NEW; cases.len()], 0);
+    let rows = sqlx::query(r#"SELECT id, "group", name FROM cases WHERE suite_id = $1 LIMIT $2"#);
+    let mut rows = rows.persistent(false).bind(suite).bind(most as i64).fetch(db);
+    let places = LazyLock::new(|| {
+        HashMap::<_, _>::from_iter(cases.iter().map(|case| (&*case.group, &*case.name)).zip(0..cases.len()))
+    });
+    let mut next = 0;
+    while let Some(row) = rows.try_next().await? {
+        let name: (&str, &str) = (row.try_get(1)?, row.try_get(2)?);
+        // They were mostly added in the order in which they are still listed.
+        let is_next = cases.get(next).is_some_and(|case| (&*case.group, &*case.name) == name);
+        if let Some(place) = if is_next { Some(next) } else { places.get(&name).copied() } {
+            (ids[place], next) = (row.try_get(0)?, place + 1);
+        }
+        count += 1;
+    }
+    Ok((count < most).then_some(ids))
+}
+
+/// Gives an id to each case that is [`NEW`]. The caller must have locked the suite since it learnt which are.
+pub async fn add(db: &mut PgConnection, suite: i32, cases: &[Case], ids: &mut [i32]) -> Result<()> {
+    for (cases, ids) in cases.chunks(AT_ONCE).zip(ids.chunks_mut(AT_ONCE)) {
+        let count = ids.iter().filter(|id| **id == NEW).count();
+        if count == 0 {
             continue;
         }
         let unused = sqlx::query_scalar(
             "SELECT ARRAY(SELECT nextval('cases_id_seq')::int FROM generate_series(1, $1))",
         );
-        let unused: Vec<i32> = unused.bind(unknown as i32).fetch_one(&mut *db).await?;
+        let unused: Vec<i32> = unused.bind(count as i32).fetch_one(&mut *db).await?;
         let mut unused = unused.into_iter();
-        let (mut added, mut copy) = (HashMap::with_capacity(unknown), Copy::default());
-        for (known, case @ Case { group, name, .. }) in known.into_iter().zip(cases) {
-            let add = || {
+        let (mut added, mut copy) = (HashMap::with_capacity(count), Copy::default());
+        for (id, case @ Case { group, name, .. }) in ids.iter_mut().zip(cases).filter(|(id, _)| **id == NEW) {
+            *id = *added.entry((group, name)).or_insert_with(|| {
                 let id = unused.next().expect("there is one for each");
                 copy.row(5).put(id).put(suite).put(group).put(name).put(case.kind() as i16);
                 id
-            };
-            ids.push(known.unwrap_or_else(|| *added.entry((group, name)).or_insert_with(add)));
+            });
         }
         copy.send(db, r#"COPY cases (id, suite_id, "group", name, kind) FROM STDIN (FORMAT binary)"#).await?;
     }
-    Ok(ids)
+    Ok(())
 }
 
 pub async fn by_ids(db: &mut PgConnection, ids: &[i32]) -> Result<HashMap<i32, CaseRow>> {

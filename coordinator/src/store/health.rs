@@ -10,7 +10,7 @@ use sqlx::types::Json;
 use sqlx::{PgConnection, PgPool};
 
 use super::column;
-use super::notices::{self, Notice};
+use super::notices::{Notice, after};
 use crate::Result;
 
 /// The last three are the kinds of quarantine.
@@ -72,11 +72,10 @@ pub async fn set(
     standing: Standing,
     trouble: Option<&str>,
 ) -> Result<()> {
-    let update = sqlx::query(
-        "WITH ended AS (DELETE FROM trials WHERE device_id = $1) UPDATE devices SET standing = $2, trouble = $3 WHERE id = $1",
-    );
-    update.bind(device).bind(standing).bind(trouble).execute(&mut *db).await?;
-    notices::send(db, Notice::Work).await
+    let update = Notice::Work.with(after!(
+        "ended AS (DELETE FROM trials WHERE device_id = $2), changed AS (UPDATE devices SET standing = $3, trouble = $4 WHERE id = $2)"
+    ));
+    Ok(update.bind(device).bind(standing).bind(trouble).execute(db).await.map(drop)?)
 }
 
 pub struct NewEvent<'a> {

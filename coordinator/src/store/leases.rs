@@ -1,7 +1,6 @@
 //! Work that is out with an agent.
 
 use std::collections::HashMap;
-use std::time::Duration;
 
 use chrono::NaiveDate;
 use hipfarm_proto::wire::Company;
@@ -142,27 +141,23 @@ pub struct Expired {
 
 pub async fn expired(db: &PgPool) -> Result<Vec<Expired>> {
     let expired = sqlx::query_as(
-        "SELECT l.id, a.expires_at < now() AS is_silent
-         FROM leases l JOIN agents a ON a.id = l.agent_id LEFT JOIN queues q ON q.id = l.queue_id
-         WHERE l.open AND (a.expires_at < now() OR l.advanced_at + q.patience < now())",
+        "SELECT id, is_silent FROM leases, LATERAL (SELECT agent_id IN (SELECT id FROM agents WHERE expires_at < now()) AS is_silent) agent
+         WHERE open AND (is_silent OR advanced_at < now() - (SELECT min(patience) FROM queues)
+                                      AND advanced_at < now() - (SELECT patience FROM queues WHERE id = queue_id))",
     );
     Ok(expired.fetch_all(db).await?)
 }
 
-/// Restarts the progress deadlines of these agents' leases, other than those that were restarted `lately`.
-/// One that is locked is having records stored, which restarts it too.
-pub async fn advance(db: &PgPool, leases: &[(i32, i64)], lately: Duration) -> Result<()> {
-    if leases.is_empty() {
+/// Restarts the leases' progress deadlines. One that is locked is having records stored, which restarts it too.
+pub async fn advance(db: &PgPool, ids: &[i64]) -> Result<()> {
+    if ids.is_empty() {
         return Ok(());
     }
     let advanced = sqlx::query(
-        "UPDATE leases SET advanced_at = now() WHERE id = ANY(ARRAY(
-             SELECT id FROM leases WHERE id = ANY($2) AND advanced_at < now() - make_interval(secs => $3)
-                AND agent_id = ($1::int[])[array_position($2, id)] FOR NO KEY UPDATE SKIP LOCKED))",
+        "UPDATE leases SET advanced_at = now()
+         WHERE id = ANY(ARRAY(SELECT id FROM leases WHERE id = ANY($1) FOR NO KEY UPDATE SKIP LOCKED))",
     );
-    let advanced =
-        advanced.bind(column(leases, |(agent, _)| *agent)).bind(column(leases, |(_, lease)| *lease));
-    Ok(advanced.bind(lately.as_secs_f64()).execute(db).await.map(drop)?)
+    Ok(advanced.persistent(false).bind(ids).execute(db).await.map(drop)?)
 }
 
 #[derive(sqlx::FromRow)]
@@ -170,12 +165,15 @@ pub struct Open {
     pub id: i64,
     pub agent_id: i32,
     pub age_s: f64,
+    /// Since its progress deadline was restarted.
+    pub quiet_s: f64,
     pub sealed: bool,
 }
 
 pub async fn open_of(db: &PgPool, agents: &[i32]) -> Result<Vec<Open>> {
     let leases = sqlx::query_as(
         "SELECT id, agent_id, date_part('epoch', clock_timestamp() - granted_at) AS age_s,
+                date_part('epoch', now() - advanced_at) AS quiet_s,
                 run_id <> ALL(ARRAY(SELECT id FROM runs WHERE sealed_at IS NULL)) AS sealed
          FROM leases WHERE agent_id = ANY($1) AND open",
     );

@@ -46,11 +46,12 @@ pub mod voiding;
 use std::time::Duration;
 
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
-use sqlx::{ConnectOptions, Connection, PgPool};
+use sqlx::{ConnectOptions, Connection, PgConnection, PgPool};
 
 use crate::Result;
 
 const PARTITION_DAYS_AHEAD: i32 = 3;
+const IDLE_LIMIT: &str = "20s";
 const PING_TIME: Duration = Duration::from_secs(2);
 
 /// A column of an `UNNEST` insert: one value from each row.
@@ -59,6 +60,14 @@ fn column<'a, Row, T>(rows: &'a [Row], value: impl Fn(&'a Row) -> T) -> Vec<T> {
 }
 
 /// A coordinator that freezes in a transaction holds its locks until `idle_limit`.
+async fn configure(db: &mut PgConnection, idle_limit: &str) -> sqlx::Result<()> {
+    // Compiling these queries costs more than running them.
+    let settings = sqlx::query(
+        "SELECT set_config('idle_in_transaction_session_timeout', $1, false), set_config('jit', 'off', false)",
+    );
+    settings.bind(idle_limit).execute(db).await.map(drop)
+}
+
 fn pool(database: &PgConnectOptions, connections: u32, idle_limit: &'static str) -> PgPool {
     PgPoolOptions::new()
         .max_connections(connections)
@@ -80,13 +89,7 @@ fn pool(database: &PgConnectOptions, connections: u32, idle_limit: &'static str)
             connection.shrink_buffers();
             Box::pin(async { Ok(true) })
         })
-        .after_connect(move |connection, _| {
-            // Compiling these queries costs more than running them.
-            let settings = sqlx::query(
-                "SELECT set_config('idle_in_transaction_session_timeout', $1, false), set_config('jit', 'off', false)",
-            );
-            Box::pin(async move { settings.bind(idle_limit).execute(connection).await.map(drop) })
-        })
+        .after_connect(move |connection, _| Box::pin(configure(connection, idle_limit)))
         .connect_lazy_with(database.clone().application_name("hipfarm").disable_statement_logging())
 }
 
@@ -97,7 +100,7 @@ pub async fn open(database: &PgConnectOptions) -> Result<PgPool> {
     schema::migrate(&mut connection).await?;
     keep_up(&mut connection).await?;
     connection.close().await?;
-    Ok(pool(database, 12, "20s"))
+    Ok(pool(database, 12, IDLE_LIMIT))
 }
 
 pub fn control_pool(database: &PgConnectOptions) -> PgPool {
@@ -110,7 +113,7 @@ pub fn ingest_pool(database: &PgConnectOptions) -> PgPool {
 
 /// For a transaction that makes tables grow. A plan that was kept from when one was small scans all of
 /// it for each row, and nothing corrects that until the transaction has ended.
-pub async fn plan_afresh(db: &mut sqlx::PgConnection) -> Result<()> {
+pub async fn plan_afresh(db: &mut PgConnection) -> Result<()> {
     sqlx::query("SET LOCAL plan_cache_mode = force_custom_plan").execute(db).await?;
     Ok(())
 }

@@ -1,31 +1,38 @@
 use std::convert::Infallible;
 
 use hipfarm_proto::RunId;
-use sqlx::postgres::PgListener;
-use sqlx::{PgConnection, PgPool};
+use sqlx::postgres::{PgArguments, PgListener};
+use sqlx::query::Query;
+use sqlx::{PgPool, Postgres};
 
 use crate::Result;
-
-const CHANNEL: &str = "hipfarm";
 
 pub enum Notice {
     Work,
     Sealed(RunId),
 }
 
-/// Every coordinator hears it when the transaction commits.
-pub async fn send(db: &mut PgConnection, notice: Notice) -> Result<()> {
-    let payload = match notice {
-        Notice::Work => String::new(),
-        Notice::Sealed(run) => run.to_string(),
+/// A statement that makes these changes, given as the parts of a `WITH`, and sends the notice in `$1`.
+macro_rules! after {
+    ($changes:literal) => {
+        concat!("WITH ", $changes, " SELECT pg_notify('hipfarm', $1)")
     };
-    sqlx::query("SELECT pg_notify($1, $2)").bind(CHANNEL).bind(payload).execute(db).await?;
-    Ok(())
+}
+pub(super) use after;
+
+impl Notice {
+    /// Every coordinator hears it when the transaction commits.
+    pub fn with(self, statement: &'static str) -> Query<'static, Postgres, PgArguments> {
+        sqlx::query(statement).bind(match self {
+            Notice::Work => String::new(),
+            Notice::Sealed(run) => run.to_string(),
+        })
+    }
 }
 
 pub async fn listen(db: &PgPool, hear: impl Fn(Notice)) -> Result<Infallible> {
     let mut listener = PgListener::connect_with(db).await?;
-    listener.listen(CHANNEL).await?;
+    listener.listen("hipfarm").await?;
     // Work may have been queued while nobody was listening.
     hear(Notice::Work);
     loop {

@@ -10,7 +10,7 @@ use sqlx::types::Json;
 
 use super::column;
 use super::leases::Locked;
-use super::notices::{self, Notice};
+use super::notices::{Notice, after};
 use super::runs::queue_has_batches;
 use crate::Result;
 use crate::dispatch::Seat;
@@ -46,7 +46,7 @@ impl NewBatch {
 
 /// Arrays of arrays must be rectangular, so each batch's positions travel as an array's text.
 pub(super) fn array_text(positions: &[i32]) -> String {
-    format!("{positions:?}").replace('[', "{").replace(']', "}")
+    serde_json::to_string(positions).expect("numbers").replace('[', "{").replace(']', "}")
 }
 
 pub async fn add(db: &mut PgConnection, run: RunId, queues: &[NewQueue]) -> Result<()> {
@@ -89,18 +89,18 @@ pub async fn add_batches(db: &mut PgConnection, batches: &[NewBatch]) -> Result<
     if batches.is_empty() {
         return Ok(());
     }
-    sqlx::query(
-        "INSERT INTO batches (queue_id, rank, positions, handling)
-         SELECT queue_id, rank, positions::int[], handling
-         FROM unnest($1::bigint[], $2::int[], $3::text[], $4::jsonb[]) AS given (queue_id, rank, positions, handling)",
-    )
+    Notice::Work.with(after!(
+        "added AS (
+             INSERT INTO batches (queue_id, rank, positions, handling) SELECT queue_id, rank, positions::int[], handling
+             FROM unnest($2::bigint[], $3::int[], $4::text[], $5::jsonb[]) AS given (queue_id, rank, positions, handling))"
+    ))
     .bind(column(batches, |batch| batch.queue))
     .bind(column(batches, |batch| batch.rank))
     .bind(column(batches, |batch| batch.positions.as_str()))
     .bind(column(batches, |batch| Json(&batch.handling)))
     .execute(&mut *db)
     .await?;
-    notices::send(db, Notice::Work).await
+    Ok(())
 }
 
 #[derive(sqlx::FromRow)]

@@ -6,7 +6,7 @@ use hipfarm_proto::{Conclusion, Counts, Digest, RunId, Verdict, limits, text};
 use sqlx::types::Json;
 use sqlx::{PgConnection, PgPool};
 
-use super::notices::{self, Notice};
+use super::notices::{Notice, after};
 use crate::Result;
 use crate::plan::lesson::Occasion;
 
@@ -305,16 +305,15 @@ pub async fn seal(
     super::history::write(db, run.id(), verdicts, variant_ids).await?;
     let counts: Counts = verdicts.iter().copied().collect();
     reason.iter_mut().for_each(|reason| text::bound(reason, limits::MESSAGE));
-    sqlx::query(
-        "WITH waiting AS (DELETE FROM queues WHERE run_id = $1),
-              moot AS (DELETE FROM suspicions WHERE run_id = $1)
-         UPDATE runs SET sealed_at = clock_timestamp(), conclusion = $2, counts = $3, reason = $4, gate = $5 WHERE id = $1",
-    )
+    Notice::Sealed(run.id()).with(after!(
+        "waiting AS (DELETE FROM queues WHERE run_id = $2), moot AS (DELETE FROM suspicions WHERE run_id = $2),
+         sealed AS (UPDATE runs SET sealed_at = clock_timestamp(), conclusion = $3, counts = $4, reason = $5, gate = $6 WHERE id = $2)"
+    ))
     .bind(run.id)
     .bind(conclusion.to_string())
     .bind(Json(&counts))
     .bind(reason).bind(gate.map(Json))
     .execute(&mut *db)
     .await?;
-    notices::send(db, Notice::Sealed(run.id())).await
+    Ok(())
 }

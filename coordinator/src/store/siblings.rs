@@ -62,7 +62,7 @@ pub async fn night_before(db: &mut PgConnection, run: &RunRow) -> Result<Option<
 }
 
 /// Earlier runs on its branch that are going, ask the same, and test no later build, nor another of its commit.
-pub async fn superseded_by(db: &PgPool, run: &RunRow) -> Result<Vec<RunId>> {
+pub async fn superseded_by(db: &mut PgConnection, run: &RunRow) -> Result<Vec<RunId>> {
     let older = sqlx::query_scalar(concat!(
         "SELECT id FROM runs r WHERE sealed_at IS NULL AND ",
         is_alike!(),

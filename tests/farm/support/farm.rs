@@ -111,6 +111,10 @@ impl Farm {
         block_on(<sqlx::PgConnection as sqlx::Connection>::connect(&self.database_url())).unwrap()
     }
 
+    pub fn count(&self, query: &'static str) -> i64 {
+        block_on(sqlx::query_scalar(query).fetch_one(&mut self.database())).unwrap()
+    }
+
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = hipfarm(arguments);
         command.env("HIPFARM_URL", &self.url).env("HIPFARM_TOKEN", &self.token);
