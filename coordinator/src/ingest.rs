@@ -192,7 +192,7 @@ impl Coordinator {
     async fn store_records(&self, deliveries: Vec<(Digest, Vec<Record>)>) -> Result<()> {
         let ids: HashSet<i64> =
             deliveries.iter().flat_map(|(_, records)| records).map(|record| record.lease).collect();
-        let mut transaction = self.ingest_db.begin().await?;
+        let mut transaction = self.ingest_db.begin_with(store::BEGIN_BY_KEYS).await?;
         // Lock the leases first, or the reaper can requeue what we are recording.
         let locked = store::leases::lock(&mut transaction, &Vec::from_iter(ids)).await?;
         let with_positions = |lease: Locked| (lease.id, (HashSet::from_iter(lease.positions.clone()), lease));

@@ -134,7 +134,7 @@ impl Coordinator {
     }
 
     async fn advance(&self, id: RunId) -> Result<()> {
-        let mut transaction = self.db.begin().await?;
+        let mut transaction = self.db.begin_with(store::BEGIN_BY_KEYS).await?;
         let db = &mut *transaction;
         let Some(run) = store::runs::lock_unsealed(db, id).await? else { return Ok(()) };
         let progress = store::runs::progress(db, id).await?;

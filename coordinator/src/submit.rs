@@ -28,7 +28,7 @@ impl Coordinator {
     pub async fn submit(&self, caller: &Caller, request: &RunRequest, key: Option<&str>) -> Result<Run> {
         key.map_or(Ok(()), |key| text::check_label("Idempotency-Key", key))?;
         let mut db = self.db.acquire().await?;
-        let mut transaction = db.begin().await?;
+        let mut transaction = db.begin_with(store::BEGIN_BY_KEYS).await?;
         let (run, is_new) = self
             .start_run(&mut transaction, Submitter { name: &caller.name, key, sweep: None }, request)
             .await?;

@@ -198,9 +198,7 @@ pub fn cut(cases: &[Case], lessons: &[Lesson], occasion: Occasion, capacity: Cap
             let hold_ns = FRESH_HOLD_NS.max(FRESH_HOLD_PER_DEVICE_NS * capacity.fleet as u64);
             let most_ns = (hold_ns * lanes).max(total_ns / MOST_FRESH_BATCHES);
             // Cases that are listed together tend to wait for the same thing, be that the driver or the device.
-            items
-                .chunks_mut(MIXED_CASES)
-                .for_each(|it| it.sort_unstable_by_key(|it| it.index.reverse_bits()));
+            items.chunks_mut(MIXED_CASES).for_each(|it| it.sort_by_cached_key(|it| it.index.reverse_bits()));
             items.sort_by_key(|item| Reverse(item.cost_ns));
             take_batches(
                 &items,

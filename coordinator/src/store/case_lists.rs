@@ -60,7 +60,7 @@ impl Cache {
 
     /// The caller must have locked the suite. If it goes on to need [`Self::ids`], it must call [`index`] first.
     pub async fn freeze(&self, db: &mut PgConnection, suite: i32, cases: &Arc<Vec<Case>>) -> Result<Frozen> {
-        let digest = working_through(cases.len(), || digest_of(suite, cases));
+        let (digest, compressed) = pack(suite, cases);
         let frozen = match find(db, digest).await? {
             Some(list) => Frozen { list, ids: self.ids(db, list).await? },
             None => {
@@ -69,7 +69,6 @@ impl Cache {
                 if !can_wait {
                     super::cases::add(db, suite, cases, &mut ids).await?;
                 }
-                let compressed = working_through(cases.len(), || compress(cases));
                 let list = insert(db, (!can_wait).then_some((digest, &ids)), &compressed).await?;
                 if can_wait {
                     // It gets the suite's lock once the caller has committed. If it fails, `ids` tries again.
@@ -135,23 +134,20 @@ pub fn decode(encoded: &[u8]) -> Result<Vec<Case>, prost::DecodeError> {
     Ok(working_through(encoded.len() / 100, || CaseList::decode(encoded))?.cases)
 }
 
-/// Writes the bytes of a `CaseList`, without a copy of the cases to make one from.
-fn encode<W: Write>(cases: &[Case], mut into: W) -> W {
-    let mut buffer = Vec::new();
-    for some in cases.chunks(1000) {
-        buffer.clear();
-        prost::encoding::message::encode_repeated(1, some, &mut buffer);
-        into.write_all(&buffer).expect("it is all in memory");
-    }
-    into
-}
-
-fn digest_of(suite: i32, cases: &[Case]) -> Digest {
-    encode(cases, blake3::Hasher::new().update(b"run").update(&suite.to_le_bytes())).finalize().into()
-}
-
-fn compress(cases: &[Case]) -> Vec<u8> {
-    encode(cases, FrameEncoder::new(Vec::new())).finish().expect("it is all in memory")
+/// The list's digest, and the bytes of a `CaseList` in an LZ4 frame.
+fn pack(suite: i32, cases: &[Case]) -> (Digest, Vec<u8>) {
+    let (mut hasher, mut frame, mut encoded) =
+        (blake3::Hasher::new(), FrameEncoder::new(Vec::new()), Vec::new());
+    hasher.update(b"run").update(&suite.to_le_bytes());
+    working_through(cases.len(), || {
+        for some in cases.chunks(1000) {
+            encoded.clear();
+            prost::encoding::message::encode_repeated(1, some, &mut encoded);
+            hasher.update(&encoded);
+            frame.write_all(&encoded).expect("it is all in memory");
+        }
+    });
+    (hasher.finalize().into(), frame.finish().expect("it is all in memory"))
 }
 
 /// Gives the list its ids, unless it has them.
@@ -162,7 +158,7 @@ pub async fn index(db: &mut PgConnection, suite: i32, list: i64, cases: &[Case])
         return Ok(());
     }
     let ids = super::cases::ids(db, suite, cases).await?;
-    let digest = working_through(cases.len(), || digest_of(suite, cases));
+    let (digest, _) = pack(suite, cases);
     let indexed = sqlx::query(
         "UPDATE case_lists SET case_ids = $2, digest = (SELECT $3 WHERE NOT EXISTS (SELECT FROM case_lists WHERE digest = $3))
          WHERE id = $1",
@@ -204,5 +200,5 @@ async fn insert(db: &mut PgConnection, index: Option<(Digest, &[i32])>, compress
 pub async fn of_import(db: &mut PgConnection, ids: &[i32]) -> Result<i64> {
     let bytes: Vec<u8> =
         b"import".iter().copied().chain(ids.iter().flat_map(|id| id.to_le_bytes())).collect();
-    insert(db, Some((Digest::of(&bytes), ids)), &compress(&[])).await
+    insert(db, Some((Digest::of(&bytes), ids)), &pack(0, &[]).1).await
 }

@@ -1,5 +1,4 @@
 use std::collections::{HashMap, HashSet};
-use std::sync::LazyLock;
 
 use futures::TryStreamExt;
 use hipfarm_proto::api::FoundCase;
@@ -12,6 +11,7 @@ use crate::Result;
 
 /// Only a list that is shorter than this may name a case twice.
 const AT_ONCE: usize = 100_000;
+const LOOK_AHEAD: usize = 16;
 /// In place of the id of a case that has none yet.
 pub const NEW: i32 = 0;
 
@@ -60,18 +60,19 @@ async fn known_by_scan(db: &mut PgConnection, suite: i32, cases: &[Case]) -> Res
     let (most, mut ids, mut count) = (2 * cases.len(), vec![NEW; cases.len()], 0);
     let rows = sqlx::query(r#"SELECT id, "group", name FROM cases WHERE suite_id = $1 LIMIT $2"#);
     let mut rows = rows.persistent(false).bind(suite).bind(most as i64).fetch(db);
-    let places = LazyLock::new(|| {
-        HashMap::<_, _>::from_iter(cases.iter().map(|case| (&*case.group, &*case.name)).zip(0..cases.len()))
-    });
-    let mut next = 0;
+    let (mut next, mut strays) = (0, HashMap::<String, HashMap<String, i32>>::new());
     while let Some(row) = rows.try_next().await? {
-        let name: (&str, &str) = (row.try_get(1)?, row.try_get(2)?);
+        let (id, group, name): (i32, &str, &str) = (row.try_get(0)?, row.try_get(1)?, row.try_get(2)?);
         // They were mostly added in the order in which they are still listed.
-        let is_next = cases.get(next).is_some_and(|case| (&*case.group, &*case.name) == name);
-        if let Some(place) = if is_next { Some(next) } else { places.get(&name).copied() } {
-            (ids[place], next) = (row.try_get(0)?, place + 1);
+        match cases[next..].iter().take(LOOK_AHEAD).position(|case| case.name == name && case.group == group)
+        {
+            Some(skipped) => (ids[next + skipped], next) = (id, next + skipped + 1),
+            None => drop(strays.entry(group.into()).or_default().insert(name.into(), id)),
         }
         count += 1;
+    }
+    for (id, case) in ids.iter_mut().zip(cases).filter(|(id, _)| **id == NEW) {
+        *id = strays.get(&case.group).and_then(|group| group.get(&case.name)).map_or(NEW, |id| *id);
     }
     Ok((count < most).then_some(ids))
 }

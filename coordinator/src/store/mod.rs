@@ -73,6 +73,8 @@ fn pool(database: &PgConnectOptions, connections: u32, idle_limit: &'static str)
         .max_connections(connections)
         .acquire_timeout(Duration::from_secs(10))
         .test_before_acquire(false)
+        // A new connection has to prepare every statement again.
+        .max_lifetime(None)
         // A connection that has only just been used needs no round trip to prove that it works.
         .before_acquire(|connection, state| {
             Box::pin(async move {
@@ -110,6 +112,10 @@ pub fn control_pool(database: &PgConnectOptions) -> PgPool {
 pub fn ingest_pool(database: &PgConnectOptions) -> PgPool {
     pool(database, 1, "3s")
 }
+
+/// Begins a transaction whose statements all go by key. PostgreSQL would plan each of them anew at least five
+/// times on every connection, which takes longer than a small run does.
+pub const BEGIN_BY_KEYS: &str = "BEGIN; SET LOCAL plan_cache_mode = force_generic_plan";
 
 /// For a transaction that makes tables grow. A plan that was kept from when one was small scans all of
 /// it for each row, and nothing corrects that until the transaction has ended.

@@ -23,6 +23,7 @@ pub async fn add_points(db: &mut PgConnection, run: &RunRow) -> Result<()> {
     }
     // Two runs that share series would otherwise lock them in any order.
     lock(db, run.suite_id).await?;
+    super::plan_afresh(db).await?;
     let build = run.build.as_deref();
     let added = sqlx::query(
         "WITH taken AS MATERIALIZED (
@@ -246,6 +247,7 @@ pub async fn set_apart(db: &mut PgConnection, distances: &[(i64, Option<f64>)]) 
 
 /// The groups and names of the suite's cases that have a series, or have measured in the run's comparison.
 pub async fn measuring_cases(db: &mut PgConnection, run: &RunRow) -> Result<HashSet<(String, String)>> {
+    super::plan_afresh(db).await?;
     let cases = sqlx::query_as(
         r#"SELECT "group", name FROM cases WHERE suite_id = $1 AND id IN (
                SELECT case_id FROM series UNION
