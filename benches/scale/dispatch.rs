@@ -72,7 +72,7 @@ pub fn processes() {
             hyperqueue.as_ref().map(|peer| count / peer.run(PROCESSES)),
         )
     };
-    let rounds = Vec::from_iter((0..3).map(round));
+    let rounds = Vec::from_iter((0..9).map(round));
     let ours = median(rounds.iter().map(|it| it.0));
     println!("/bin/true in 8 slots: {ours:.0} a second");
     compare("xargs", ours, Some(median(rounds.iter().map(|it| it.1))));

@@ -6,7 +6,7 @@ use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use hipfarm_proto::suite::CommandCase;
+use hipfarm_proto::suite::{CommandCase, Config};
 use hipfarm_proto::wire::Command;
 use hipfarm_proto::wire::case::Launch as How;
 use hipfarm_proto::{Attempt, Case, Outcome};
@@ -17,9 +17,9 @@ use super::{Launch, Program, Reader, Suite, Transcript};
 /// Automake's convention.
 const SKIP_STATUS: i32 = 77;
 
-pub fn list(suite: &Suite) -> Vec<Case> {
+pub fn list(config: &Config) -> Vec<Case> {
     let listed = |given: &CommandCase| {
-        let mut case = suite.config.case(given.group.as_ref().unwrap_or(&suite.config.name), &given.name);
+        let mut case = config.case(given.group.as_ref().unwrap_or(&config.name), &given.name);
         case.configure(given.kind, given.timeout, given.isolation, given.devices);
         let command = Command {
             arguments: given.run.clone(),
@@ -29,7 +29,7 @@ pub fn list(suite: &Suite) -> Vec<Case> {
         };
         Case { tags: given.tags.clone(), launch: Some(How::Command(command.into())), ..case }
     };
-    suite.config.cases.iter().map(listed).collect()
+    config.cases.iter().map(listed).collect()
 }
 
 /// Works out the values that `NAME=OPERATION:VALUE` changes lead to.
@@ -41,8 +41,11 @@ fn environment(suite: &Suite, changes: &[String]) -> Result<Vec<(String, Option<
         else {
             bail!("{change:?} is not NAME=OPERATION:VALUE");
         };
-        let original =
-            defined.get(name).or(suite.config.env.get(name)).cloned().or_else(|| std::env::var(name).ok());
+        let original = defined
+            .get(name)
+            .or(suite.checkout.environment.get(name))
+            .cloned()
+            .or_else(|| std::env::var(name).ok());
         let old = values.remove(name).unwrap_or(original.clone()).unwrap_or_default();
         let join = |parts: [&str; 2], separator| {
             Some(parts.into_iter().filter(|it| !it.is_empty()).collect::<Vec<_>>().join(separator))

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use hipfarm_proto::suite::Config;
 use hipfarm_proto::suite::FOLDER_VARIABLE;
 use hipfarm_proto::wire::case::Launch as How;
 use hipfarm_proto::wire::{Chain, Command, Skip};
@@ -58,7 +59,7 @@ fn texts(list: &Value) -> Vec<String> {
     list.as_array().into_iter().flatten().filter_map(|item| Some(item.as_str()?.into())).collect()
 }
 
-pub async fn list(suite: &Suite) -> Result<Vec<Case>> {
+pub async fn list(suite: &Suite, config: &Config) -> Result<Vec<Case>> {
     ensure!(suite.folder.join(TEST_FILE).exists(), "there is no {TEST_FILE} in the suite's folder");
     let program =
         Program { arguments: vec!["ctest".into(), "--show-only=json-v1".into()], ..Program::default() };
@@ -72,7 +73,7 @@ pub async fn list(suite: &Suite) -> Result<Vec<Case>> {
         serde_json::from_str(document).map_err(|_| answer.unlike("a list of tests from ctest"))?;
     let mut cases = tests
         .iter()
-        .map(|test| case(suite, test).with_context(|| test.name.clone()))
+        .map(|test| case(suite, config, test).with_context(|| test.name.clone()))
         .collect::<Result<Vec<_>>>()?;
     // Tests discovered in two executables of one folder can share a name.
     let mut uses = HashMap::<(String, String), usize>::new();
@@ -87,7 +88,7 @@ pub async fn list(suite: &Suite) -> Result<Vec<Case>> {
     Ok(cases)
 }
 
-fn case(suite: &Suite, test: &Test) -> Result<Case> {
+fn case(suite: &Suite, config: &Config, test: &Test) -> Result<Case> {
     let portable = |texts: Vec<String>| texts.iter().map(|text| suite.contract(text)).collect::<Vec<_>>();
     let settings = test.list("ENVIRONMENT").into_iter().map(|pair| match pair.split_once('=') {
         Some((name, value)) => format!("{name}=define:{value}"),
@@ -111,8 +112,7 @@ fn case(suite: &Suite, test: &Test) -> Result<Case> {
         patterns::compile(pattern)?;
     }
     let subfolder = command.directory.strip_prefix(FOLDER_VARIABLE).and_then(|rest| rest.strip_prefix('/'));
-    let mut case =
-        suite.config.case(subfolder.filter(|it| !it.is_empty()).unwrap_or(&suite.config.name), &test.name);
+    let mut case = config.case(subfolder.filter(|it| !it.is_empty()).unwrap_or(&config.name), &test.name);
     let timeout = test.property("TIMEOUT").as_f64().filter(|seconds| *seconds > 0.0);
     let timeout = timeout.map(|seconds| Duration::from_secs_f64(seconds.clamp(0.001, 1e9)));
     case.configure(None, timeout, test.is("RUN_SERIAL").then_some(Isolation::Host), None);

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::process::ExitStatus;
 
 use anyhow::Result;
+use hipfarm_proto::suite::Config;
 use hipfarm_proto::wire::Executable;
 use hipfarm_proto::wire::case::Launch as How;
 use hipfarm_proto::{Attempt, Case, Kind, Outcome};
@@ -11,7 +12,7 @@ use tempfile::NamedTempFile;
 
 use super::{Launch, Reader, Suite, Transcript};
 
-pub async fn list(suite: &Suite, path: &str) -> Result<Vec<Case>> {
+pub async fn list(suite: &Suite, config: &Config, path: &str) -> Result<Vec<Case>> {
     let answer = suite.ask(&suite.executable(path, &["--benchmark_list_tests=true"])).await?;
     let answer = answer.succeeded("a Google Benchmark executable to list its benchmarks")?;
     // Whatever it prints when it lists nothing is its own talk, and no benchmark.
@@ -19,11 +20,8 @@ pub async fn list(suite: &Suite, path: &str) -> Result<Vec<Case>> {
         suite.ask(&suite.executable(path, &["--benchmark_list_tests=true", "--benchmark_filter=^$"])).await?;
     let chatter = chatter.text();
     let launch = Some(How::GoogleBenchmark(Executable { path: path.into() }));
-    let case = |name: &str| Case {
-        kind: Kind::Benchmark.into(),
-        launch: launch.clone(),
-        ..suite.config.case(path, name)
-    };
+    let case =
+        |name: &str| Case { kind: Kind::Benchmark.into(), launch: launch.clone(), ..config.case(path, name) };
     // Benchmarks of one name can't be selected apart, so they are one case with all their samples.
     let mut seen: HashSet<&str> = chatter.lines().collect();
     Ok(answer.text().lines().filter(|name| !name.is_empty() && seen.insert(*name)).map(case).collect())

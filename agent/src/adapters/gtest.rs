@@ -4,6 +4,7 @@ use std::process::ExitStatus;
 use std::sync::LazyLock;
 
 use anyhow::Result;
+use hipfarm_proto::suite::Config;
 use hipfarm_proto::wire::case::Launch as How;
 use hipfarm_proto::wire::{Executable, Skip};
 use hipfarm_proto::{Attempt, Case, Outcome};
@@ -26,7 +27,7 @@ struct Named {
     testsuite: Vec<Named>,
 }
 
-pub async fn list(suite: &Suite, path: &str) -> Result<Vec<Case>> {
+pub async fn list(suite: &Suite, config: &Config, path: &str) -> Result<Vec<Case>> {
     // A file, because a suite's own main may print anything.
     let file = tempfile::NamedTempFile::new()?;
     let to_file = format!("--gtest_output=json:{}", file.path().display());
@@ -47,7 +48,7 @@ pub async fn list(suite: &Suite, path: &str) -> Result<Vec<Case>> {
         Case {
             skips,
             launch: Some(How::GoogleTest(Executable { path: path.into() })),
-            ..suite.config.case(path, &name)
+            ..config.case(path, &name)
         }
     };
     Ok(names.map(case).collect())

@@ -20,7 +20,7 @@ use std::process::ExitStatus;
 use anyhow::{Context, Result, bail};
 use futures::{StreamExt, TryStreamExt};
 use hipfarm_proto::Case;
-use hipfarm_proto::suite::{Config, Framework};
+use hipfarm_proto::suite::{CONFIG_FILE, Config, Framework};
 use hipfarm_proto::wire::Checkout;
 use hipfarm_proto::wire::case::Launch as How;
 
@@ -86,21 +86,21 @@ fn join_fitting(names: impl Iterator<Item = String>, separator: &str) -> (String
 }
 
 pub async fn list(checkout: Checkout) -> Result<Vec<Case>> {
-    let suite = Suite::open(checkout)?;
+    let (config, suite) = (Config::parse(&checkout.config).context(CONFIG_FILE)?, Suite::open(checkout)?);
     let of_executable = async |path: String| {
-        let listed = match suite.config.kind {
-            Framework::Catch2 => catch2::list(&suite, &path).await,
-            Framework::Gtest => gtest::list(&suite, &path).await,
-            Framework::GoogleBenchmark => google_benchmark::list(&suite, &path).await,
+        let listed = match config.kind {
+            Framework::Catch2 => catch2::list(&suite, &config, &path).await,
+            Framework::Gtest => gtest::list(&suite, &config, &path).await,
+            Framework::GoogleBenchmark => google_benchmark::list(&suite, &config, &path).await,
             Framework::Ctest | Framework::Command => unreachable!("these have no executables"),
         };
         listed.context(path)
     };
-    let mut cases = match suite.config.kind {
-        Framework::Command => command::list(&suite),
-        Framework::Ctest => ctest::list(&suite).await?,
+    let mut cases = match config.kind {
+        Framework::Command => command::list(&config),
+        Framework::Ctest => ctest::list(&suite, &config).await?,
         Framework::Catch2 | Framework::Gtest | Framework::GoogleBenchmark => {
-            let executables = find_executables(&suite.folder, &suite.config.executables)?;
+            let executables = find_executables(&suite.folder, &config.executables)?;
             futures::stream::iter(executables)
                 .map(of_executable)
                 .buffered(LISTINGS_AT_ONCE)
@@ -108,14 +108,14 @@ pub async fn list(checkout: Checkout) -> Result<Vec<Case>> {
                 .await?
         }
     };
-    hip_tests::apply_conventions(&suite, &mut cases)?;
-    cases.iter_mut().for_each(|case| suite.config.finish(case));
+    hip_tests::apply_conventions(&suite, &config, &mut cases)?;
+    cases.iter_mut().for_each(|case| config.finish(case));
     Case::check_list(&cases)?;
     Ok(cases)
 }
 
 /// Lists the suite in a folder of this machine, with no farm, given what [`crate::read_config`] read.
 pub async fn list_folder(folder: &Path, (text, config): (String, Config)) -> Result<Vec<Case>> {
-    let folder = config.path.unwrap_or(folder.canonicalize()?.to_string_lossy().into());
-    list(Checkout { origin: folder.clone(), folder, config: text, library_folders: Vec::new() }).await
+    let folder = config.path.clone().unwrap_or(folder.canonicalize()?.to_string_lossy().into());
+    list(Checkout { origin: folder.clone(), folder, ..crate::bundle::configured(text, config) }).await
 }

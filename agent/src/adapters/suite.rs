@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use globset::GlobBuilder;
-use hipfarm_proto::suite::{CONFIG_FILE, Config, FOLDER_VARIABLE};
+use hipfarm_proto::suite::{CONFIG_FILE, FOLDER_VARIABLE};
 use hipfarm_proto::wire::Checkout;
 use hipfarm_proto::{limits, text};
 use tokio::io::{AsyncRead, AsyncReadExt};
@@ -20,8 +20,7 @@ const LISTING_TIME: Duration = Duration::from_secs(120);
 
 pub struct Suite {
     pub folder: PathBuf,
-    pub config: Config,
-    checkout: Checkout,
+    pub checkout: Checkout,
 }
 
 /// A process to start. In all of its text, [`FOLDER_VARIABLE`] stands for the suite's folder.
@@ -40,13 +39,17 @@ impl Suite {
     pub fn open(checkout: Checkout) -> Result<Suite> {
         let folder = PathBuf::from(&checkout.folder);
         ensure!(folder.is_dir(), "the suite's folder {} is not on this host", folder.display());
-        Ok(Suite { folder, config: Config::parse(&checkout.config).context(CONFIG_FILE)?, checkout })
+        Ok(Suite { folder, checkout })
     }
 
     /// One of the suite's executables, with the suite's `args` first, so that these outrank them.
     pub fn executable(&self, path: &str, arguments: &[&str]) -> Program {
-        let arguments =
-            self.config.args.iter().cloned().chain(arguments.iter().map(|argument| argument.to_string()));
+        let arguments = self
+            .checkout
+            .arguments
+            .iter()
+            .cloned()
+            .chain(arguments.iter().map(|argument| argument.to_string()));
         Program {
             arguments: [format!("./{path}")].into_iter().chain(arguments).collect(),
             ..Program::default()
@@ -63,7 +66,8 @@ impl Suite {
     }
 
     fn variables<'a>(&'a self, program: &'a Program) -> impl Iterator<Item = (&'a str, Option<&'a str>)> {
-        let of_suite = self.config.env.iter().map(|(name, value)| (name.as_str(), Some(value.as_str())));
+        let of_suite =
+            self.checkout.environment.iter().map(|(name, value)| (name.as_str(), Some(value.as_str())));
         of_suite.chain(program.environment.iter().map(|(name, value)| (name.as_str(), value.as_deref())))
     }
 

@@ -45,12 +45,12 @@ impl Cache {
         let manifest = tokio::fs::read(self.fetch(uplink, digest).await?).await?;
         let bundle: Bundle =
             serde_json::from_slice(&manifest).context("the bundle's manifest is unreadable")?;
-        if let Some(installed) = bundle.check()?.path {
+        let config = bundle.check()?;
+        if let Some(installed) = config.path.clone() {
             return Ok(Checkout {
                 origin: installed.clone(),
                 folder: installed,
-                config: bundle.config,
-                ..Checkout::default()
+                ..super::configured(bundle.config, config)
             });
         }
         let digests: HashSet<Digest> = bundle.files().map(|(_, _, digest)| digest).collect();

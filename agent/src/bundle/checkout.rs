@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use hipfarm_proto::bundle::{Bundle, Entry};
-use hipfarm_proto::suite::Framework;
+use hipfarm_proto::suite::{Config, Framework};
 use hipfarm_proto::wire::Checkout;
 
 use super::relocate;
@@ -36,7 +36,7 @@ pub fn unpack(
     into: &Path,
     owner: Option<&Account>,
 ) -> Result<Checkout> {
-    let is_ctest = bundle.check()?.kind == Framework::Ctest;
+    let config = bundle.check()?;
     fs::create_dir_all(into)?;
     // Cases can't get in until it is whole, whatever the agent's umask.
     fs::set_permissions(into, Permissions::from_mode(0o700))?;
@@ -63,7 +63,7 @@ pub fn unpack(
             library_folders.extend(relocate::library_folders(&path, &bundle.origin, &folder));
         }
     }
-    if is_ctest {
+    if config.kind == Framework::Ctest {
         let scripts = bundle.files().map(|(name, ..)| name).filter(|name| name.ends_with(".cmake"));
         relocate::cmake_files(scripts, &bundle.origin, &folder)?;
     }
@@ -77,7 +77,12 @@ pub fn unpack(
     owner.map_or(Ok(()), |owner| owner.give(into))?;
     library_folders.sort();
     library_folders.dedup();
-    Ok(Checkout { folder, origin: bundle.origin, config: bundle.config, library_folders })
+    Ok(Checkout { folder, origin: bundle.origin, library_folders, ..configured(bundle.config, config) })
+}
+
+/// The part of a checkout that comes from `hipfarm.toml`.
+pub fn configured(text: String, Config { args, env, .. }: Config) -> Checkout {
+    Checkout { config: text, arguments: args, environment: env.into_iter().collect(), ..Checkout::default() }
 }
 
 /// Removes a folder, also where a case has taken away the permission to.

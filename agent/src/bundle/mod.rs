@@ -7,6 +7,6 @@ mod pack;
 mod relocate;
 
 pub use cache::Cache;
-pub use checkout::remove_folder;
+pub use checkout::{configured, remove_folder};
 pub use pack::{pack, pack_runtime, read_config};
 pub use relocate::{library_folders, replace_folder};

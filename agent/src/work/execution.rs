@@ -12,7 +12,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use hipfarm_proto::wire::worker_event::Event;
 use hipfarm_proto::wire::worker_request::Request;
-use hipfarm_proto::wire::{Execute, Finished, Started, Stop};
+use hipfarm_proto::wire::{Checkout, Execute, Finished, Started, Stop};
 use hipfarm_proto::{Attempt, Backend, Isolation, Outcome, text};
 
 use super::company::Company;
@@ -124,7 +124,8 @@ impl<'a> Execution<'a> {
                 suite: run.suite.clone(),
                 checkout: (!std::mem::replace(&mut hired.has_suite, true))
                     .then(|| run.checkout(devices[0]))
-                    .flatten(),
+                    .flatten()
+                    .map(|checkout| Checkout { config: String::new(), ..checkout }),
                 cases: tasks.iter().map(|task| task.case.clone()).collect(),
                 device: Some(host.devices.all[devices[0]].clone()),
                 artifacts: hired.artifacts.to_string_lossy().into(),

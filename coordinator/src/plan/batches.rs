@@ -24,7 +24,7 @@ const FRESH_HOLD_NS: u64 = 500 * MS;
 /// out only about a thousand a second.
 const FRESH_HOLD_PER_DEVICE_NS: u64 = MS;
 /// A huge run's batches are longer than that, or queueing them would hold it up.
-const MOST_FRESH_BATCHES: u64 = 20_000;
+const MOST_FRESH_BATCHES: u64 = 10_000;
 const FRESH_CASES: usize = 256;
 /// Cases of one cost are mixed in stretches of this many.
 const MIXED_CASES: usize = 4096;

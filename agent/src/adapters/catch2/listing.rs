@@ -2,6 +2,7 @@ use std::collections::HashMap;
 
 use anyhow::{Result, bail};
 use hipfarm_proto::Case;
+use hipfarm_proto::suite::Config;
 use hipfarm_proto::wire::Catch2;
 use hipfarm_proto::wire::case::Launch as How;
 use serde::Deserialize;
@@ -27,7 +28,7 @@ struct Listed {
     tags: String,
 }
 
-pub async fn list(suite: &Suite, path: &str) -> Result<Vec<Case>> {
+pub async fn list(suite: &Suite, config: &Config, path: &str) -> Result<Vec<Case>> {
     let identity = suite.ask(&suite.executable(path, &["--libidentify"])).await?;
     let version = identity
         .text()
@@ -49,7 +50,7 @@ pub async fn list(suite: &Suite, path: &str) -> Result<Vec<Case>> {
         Case {
             tags,
             launch: Some(How::Catch2(Catch2 { path: path.into(), ambiguous })),
-            ..suite.config.case(path, &name)
+            ..config.case(path, &name)
         }
     };
     Ok(listed.into_iter().map(case).collect())

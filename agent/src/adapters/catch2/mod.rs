@@ -31,7 +31,7 @@ fn escape(name: &str) -> String {
 
 /// Newer versions shuffle by default, and a replay needs the same order as the listing and the run.
 fn order(suite: &Suite) -> &'static [&'static str] {
-    if suite.config.args.iter().any(|argument| argument.starts_with("--order")) {
+    if suite.checkout.arguments.iter().any(|argument| argument.starts_with("--order")) {
         &[]
     } else {
         &["--order", "decl"]

@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 
 use anyhow::{Context, Result, bail, ensure};
 use hipfarm_proto::settings::Expectation;
+use hipfarm_proto::suite::Config;
 use hipfarm_proto::wire::Skip;
 use hipfarm_proto::{Expect, Globs};
 use regex::Regex;
@@ -22,7 +23,7 @@ static TOKEN: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#""(?:[^"\\]|\\.)*"
 static DEFINED: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^\s*defined[\s(]+(\w+)[\s)]*$").unwrap());
 
 /// The lists that the suite names, or else those in hip-tests' usual place, each for its own vendor.
-pub fn load(suite: &Suite) -> Result<Vec<(Globs, Skip)>> {
+pub fn load(suite: &Suite, config: &Config) -> Result<Vec<(Globs, Skip)>> {
     let usual = |entry: std::fs::DirEntry| {
         let name = entry.file_name().into_string().ok()?;
         let found = USUAL_NAME.captures(&name)?;
@@ -31,7 +32,7 @@ pub fn load(suite: &Suite) -> Result<Vec<(Globs, Skip)>> {
             vec![device_word(found.get(2).map_or(&found[1], |arch| arch.as_str()))],
         ))
     };
-    let mut files: Vec<(String, Vec<String>)> = match &suite.config.disabled {
+    let mut files: Vec<(String, Vec<String>)> = match &config.disabled {
         Some(named) => named.iter().map(|path| (path.clone(), Vec::new())).collect(),
         None => std::fs::read_dir(suite.folder.join(USUAL_FOLDER))
             .into_iter()

@@ -4,6 +4,7 @@ mod disabled;
 mod remarks;
 
 use anyhow::Result;
+use hipfarm_proto::suite::Config;
 use hipfarm_proto::wire::Skip;
 use hipfarm_proto::wire::case::Launch as How;
 use hipfarm_proto::{Case, Globs, Isolation, Kind};
@@ -24,9 +25,9 @@ const CHOOSE_THEIR_OWN_DEVICES: [&str; 8] = [
     "Unit_hipP2pLinkTypeAndHopFunc",
 ];
 
-pub fn apply_conventions(suite: &Suite, cases: &mut [Case]) -> Result<()> {
+pub fn apply_conventions(suite: &Suite, config: &Config, cases: &mut [Case]) -> Result<()> {
     let whole_host = Globs::new(&CHOOSE_THEIR_OWN_DEVICES.map(String::from))?;
-    let disabled = disabled::load(suite)?;
+    let disabled = disabled::load(suite, config)?;
     for case in cases {
         case.skips.extend(
             disabled.iter().filter(|(names, _)| names.matches(&case.name)).map(|(_, skip)| skip.clone()),
