@@ -161,6 +161,12 @@ impl Command {
         // An agent mostly waits, and its host's cores belong to the cases.
         let cores = std::thread::available_parallelism().map_or(2, usize::from);
         let threads = if matches!(self, Command::Server(_)) { cores } else { cores.min(4) };
+        // Threads come and go, and each would otherwise keep the memory that it has freed in an arena of its own.
+        #[cfg(target_env = "gnu")]
+        // SAFETY: `mallopt` has no preconditions.
+        unsafe {
+            nix::libc::mallopt(nix::libc::M_ARENA_MAX, threads as i32)
+        };
         let runtime =
             tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
         let ended = runtime.block_on(self.execute());

@@ -74,7 +74,7 @@ pub fn processes() {
     };
     let rounds = Vec::from_iter((0..9).map(round));
     let ours = median(rounds.iter().map(|it| it.0));
-    println!("/bin/true in 8 slots: {ours:.0} a second");
+    println!("/bin/true in 8 slots: {ours:.0} a second, and {:.0} the first time", rounds[0].0);
     compare("xargs", ours, Some(median(rounds.iter().map(|it| it.1))));
     compare("HyperQueue", ours, hyperqueue.map(|_| median(rounds.iter().filter_map(|it| it.2))));
     compare("CTest", ours, Some(count / peers::ctest(PROCESSES)));
@@ -83,7 +83,6 @@ pub fn processes() {
 
 pub fn single() {
     let farm = Farm::simulating(1);
-    farm.say(&["register", &farm.scripts("[[case]]\nname = 'true'\nrun = ['/bin/true']", &[])]).exits(0);
     let when_idle = |once: &dyn Fn() -> f64| {
         (0..20).for_each(|_| _ = once());
         let rested = |_| {
@@ -94,15 +93,20 @@ pub fn single() {
     };
     let built_in =
         when_idle(&|| farm.time_run(&json!({"filter": ["Unit_hipStreamQuery_WithFinishedWork"]})).0);
-    let uploaded = when_idle(&|| farm.time_run(&json!({"suite": "scripts"})).0);
+    let of_suite = |settings: &str| {
+        let suite = farm.scripts(&format!("{settings}\n[[case]]\nname = 'true'\nrun = ['/bin/true']"), &[]);
+        farm.say(&["register", &suite]).exits(0);
+        when_idle(&|| farm.time_run(&json!({"suite": "scripts"})).0)
+    };
+    let (uploaded, installed) = (of_suite(""), of_suite("path = '/'"));
     let buildbot = Buildbot::start(&farm.database_url());
     let peer = when_idle(&|| buildbot.one_case());
     println!("one case on an idle farm, from POST to verdict, beside Buildbot's {peer:.0} ms");
-    println!(
-        "  built in: {built_in:.1} ms, so {:.1}×; /bin/true in a suite: {uploaded:.1} ms, so {:.1}×",
-        peer / built_in,
-        peer / uploaded
-    );
+    for (title, ours) in
+        [("built in", built_in), ("an uploaded command", uploaded), ("one that is listed first", installed)]
+    {
+        println!("  {title}: {ours:.1} ms, so {:.1}×", peer / ours);
+    }
 }
 
 /// Of the process and all that it has started, as far as they are alive.

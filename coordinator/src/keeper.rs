@@ -38,8 +38,12 @@ impl Coordinator {
 
     /// A farm for one run leaves these to a lasting one.
     async fn keep_appointments(&self) {
+        let mut sealed = self.signals.sealed.subscribe();
         while self.only_for.is_none() {
-            tokio::time::sleep(SLOW_TICK).await;
+            let _ = tokio::time::timeout(SLOW_TICK + TICK, sealed.recv()).await;
+            // However many runs end, there is at most one round in a tick.
+            tokio::time::sleep(TICK).await;
+            sealed = sealed.resubscribe();
             let steps = [
                 promptly(STEP_TIME, self.start_due_sweeps()).await,
                 promptly(STEP_TIME, self.announce_ended_nights()).await,
@@ -177,7 +181,7 @@ impl Coordinator {
             };
             let steady = promptly(STEP_TIME, reaped).await.is_ok();
             let rested = Instant::now();
-            tokio::time::sleep(TICK.min(hiccup / 2)).await;
+            tokio::time::sleep(SLOW_TICK.min(hiccup / 2)).await;
             if !steady || rested.elapsed() > hiccup {
                 listening_since = Instant::now();
             }

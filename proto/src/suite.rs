@@ -180,9 +180,10 @@ impl Config {
         Ok(())
     }
 
-    /// Whether its cases follow from its upload alone. An executable's may depend on the GPU or the environment.
+    /// Whether its cases follow from its upload alone. An executable's may depend on the GPU or the
+    /// environment, and a list of disabled cases may be a file on the node.
     pub fn has_lasting_cases(&self) -> bool {
-        self.kind == Framework::Command && self.path.is_none()
+        self.kind == Framework::Command && self.path.is_none() && self.disabled.is_none()
     }
 
     /// A case with the suite's defaults.

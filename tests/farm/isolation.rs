@@ -217,3 +217,26 @@ fn commands_are_judged_by_status_and_see_no_secret() {
     ]);
     assert_eq!((report.message("skips"), processes_in(&farm.path("node")).len()), ("no peer", 0));
 }
+
+#[test]
+fn an_idle_host_s_spare_worker_takes_the_next_case_unless_it_has_died() {
+    let farm = Farm::simulating(1);
+    let suite = farm.scripts("", &[("names its worker", "echo $PPID > $STATE/worker", "")]);
+    let workers = || {
+        let parent = farm.process.0.id().to_string();
+        say(std::process::Command::new("pgrep").args(["-x", "hipfarm-worker", "-P", &parent])).stdout
+    };
+    let spare = || {
+        eventually("a spare", || {
+            Some(workers()).filter(|it| it.lines().count() == 1 && *it != farm.state("worker"))
+        })
+    };
+    farm.run(&[&suite]).exits(0);
+    let first = spare();
+    farm.run(&[&suite]).exits(0);
+    assert_eq!(farm.state("worker"), first);
+
+    let second = nix::unistd::Pid::from_raw(spare().trim().parse().unwrap());
+    nix::sys::signal::kill(second, nix::sys::signal::SIGKILL).unwrap();
+    assert_eq!(farm.run(&[&suite]).exits(0).report().results[0].attempts.len(), 1);
+}

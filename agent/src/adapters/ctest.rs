@@ -5,8 +5,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use hipfarm_proto::suite::Config;
-use hipfarm_proto::suite::FOLDER_VARIABLE;
+use hipfarm_proto::suite::{Config, FOLDER_VARIABLE};
 use hipfarm_proto::wire::case::Launch as How;
 use hipfarm_proto::wire::{Chain, Command, Skip};
 use hipfarm_proto::{Case, Isolation};

@@ -113,22 +113,22 @@ pub async fn by_ids(db: &mut PgConnection, ids: &[i32]) -> Result<HashMap<i32, C
     Ok(rows.into_iter().map(|row| (row.id, row)).collect())
 }
 
-/// The suite's cases with this text in their name or group.
+/// The suite's cases with this text in their name or group. Their collation folds the case of ASCII alone.
 pub async fn search(db: &mut PgConnection, suite: i32, text: &str) -> Result<HashSet<i32>> {
     let found = sqlx::query_scalar(
-        r#"SELECT id FROM cases WHERE suite_id = $1 AND strpos(lower("group" || ' ' || name), lower($2 COLLATE "C")) > 0"#,
+        r#"SELECT id FROM cases WHERE suite_id = $1 AND strpos(lower("group" || ' ' || name), $2) > 0"#,
     );
-    Ok(found.bind(suite).bind(text).fetch_all(db).await?.into_iter().collect())
+    Ok(found.bind(suite).bind(text.to_ascii_lowercase()).fetch_all(db).await?.into_iter().collect())
 }
 
 /// The same over all suites. The shortest names come first, so an exact one does.
 pub async fn find(db: &PgPool, text: &str, most: i64) -> Result<Vec<FoundCase>> {
     let found = sqlx::query_as(
         r#"SELECT c.id, s.name, "group", c.name FROM (
-               SELECT * FROM cases WHERE strpos(lower("group" || ' ' || name), lower($1 COLLATE "C")) > 0 ORDER BY octet_length(name), name LIMIT $2
+               SELECT * FROM cases WHERE strpos(lower("group" || ' ' || name), $1) > 0 ORDER BY octet_length(name), name LIMIT $2
            ) c JOIN suites s ON s.id = suite_id ORDER BY octet_length(c.name), c.name"#,
     );
-    let found = found.bind(text).bind(most).fetch_all(db).await?;
+    let found = found.bind(text.to_ascii_lowercase()).bind(most).fetch_all(db).await?;
     Ok(found.into_iter().map(|(id, suite, group, case)| FoundCase { id, suite, group, case }).collect())
 }
 
