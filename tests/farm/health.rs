@@ -73,6 +73,24 @@ fn a_device_that_took_a_single_case_is_found_out_too() {
 }
 
 #[test]
+fn a_device_gets_no_work_while_its_quarantine_is_being_stored() {
+    let farm = Farm::simulating(2);
+    let [first, second] = [0, 1].map(|nth| farm.devices().remove(nth).uuid);
+    let mut blocker = farm.database();
+    block_on(sqlx::raw_sql("BEGIN; LOCK TABLE device_events IN SHARE MODE").execute(&mut blocker)).unwrap();
+    let quarantine =
+        Process::capture(&mut farm.command(&["devices", "quarantine", &first, "--reason", "a test"]));
+    eventually("it to wait", || {
+        (farm.count("SELECT count(*) FROM pg_locks WHERE NOT granted") > 0).then_some(())
+    });
+
+    let report = farm.run(&[&farm.numbered(20, "sleep 0.1")]).exits(0).report();
+    assert!(report.results.iter().all(|result| result.attempts[0].device == Some(second.clone())));
+    drop(blocker);
+    quarantine.finish().exits(0);
+}
+
+#[test]
 fn a_finding_that_arrives_again_or_out_of_turn_changes_nothing() {
     let farm = Farm::simulating(0);
     let puppet = crate::puppet::Puppet::new(&farm, "a");

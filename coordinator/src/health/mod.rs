@@ -25,6 +25,8 @@ async fn evacuate(
     why: &str,
     since: i64,
 ) -> Result<u64> {
+    // A lease that began and ended before this is committed would keep its failures.
+    store::queue::stop_claims(db, device).await?;
     let at_risk = store::voiding::leases_at_risk(db, device, since).await?;
     let mut leases = store::leases::lock(db, &at_risk).await?;
     let taint = format!("its device was quarantined: {why}");

@@ -50,7 +50,7 @@ pub async fn lock(db: &mut PgConnection, ids: &[i64]) -> Result<Vec<Locked>> {
         .bind(ids)
         .execute(&mut *db)
         .await?;
-    // A claim takes no lock on its device, so one can slip past a quarantine that is being made.
+    // A claim that began just before a quarantine was committed does not see it.
     let leases = sqlx::query_as(
         "SELECT l.*, cardinality(positions) AS held, r.day, r.sealed_at IS NOT NULL AS sealed, r.project,
                 r.is_trial OR r.is_experiment AS expects_failures, a.key_hash, d.lanes,

@@ -191,6 +191,13 @@ pub struct Claimed {
     pub waited_s: f64,
 }
 
+/// Waits for the claims for this device that are under way, and keeps others off until the transaction ends.
+/// Devices share these locks, since PostgreSQL has no room for one each.
+pub async fn stop_claims(db: &mut PgConnection, device: i32) -> Result<()> {
+    let lock = sqlx::query("SELECT pg_advisory_xact_lock(hashtext('hipfarm claims'), $1 % 64)");
+    Ok(lock.bind(device).execute(db).await.map(drop)?)
+}
+
 /// Leases the queue's first batches, one to each seat in turn. A seat whose connection has been
 /// replaced, or whose device is out of service or has gone to another agent, gets none.
 pub async fn claim(
@@ -211,6 +218,7 @@ pub async fn claim(
              JOIN devices d ON d.id = given.device_id AND d.agent_id = given.agent_id
                            AND d.standing = CASE WHEN $6 THEN 'unlike_its_peers' ELSE 'in_service' END
              JOIN agents a ON a.id = given.agent_id AND a.epoch = given.epoch AND a.expires_at > now() AND a.trouble IS NULL
+             WHERE pg_try_advisory_xact_lock_shared(hashtext('hipfarm claims'), given.device_id % 64)
          ), taken AS (
              DELETE FROM batches WHERE id = ANY(ARRAY(
                  SELECT id FROM batches WHERE queue_id = $2 AND EXISTS (SELECT FROM run)
