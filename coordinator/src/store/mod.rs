@@ -1,6 +1,6 @@
 //! All of the farm's SQL, a module for each table or so.
 //!
-//! Locks are taken in one order: settings, health, claims, a diagnosis, the pursuit of alerts or a comparison, run, suite, leases by id,
+//! Locks are taken in one order: settings, health, a diagnosis, the pursuit of alerts or a comparison, run, suite, leases by id,
 //! suspicions, a suite's failure groups, series. Whatever adds
 //! to a run holds its row `FOR SHARE`, and planning and sealing hold it `FOR UPDATE`.
 

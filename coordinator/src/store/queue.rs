@@ -191,10 +191,17 @@ pub struct Claimed {
     pub waited_s: f64,
 }
 
+/// The key of the advisory lock on a device's claims. Devices share them, since PostgreSQL has no room for one each.
+macro_rules! claims_of {
+    ($device:literal) => {
+        concat!("hashtext('hipfarm claims'), ", $device, " % 64")
+    };
+}
+
 /// Waits for the claims for this device that are under way, and keeps others off until the transaction ends.
-/// Devices share these locks, since PostgreSQL has no room for one each.
+/// A claim waits for no lock, so this may come anywhere in the order of locks.
 pub async fn stop_claims(db: &mut PgConnection, device: i32) -> Result<()> {
-    let lock = sqlx::query("SELECT pg_advisory_xact_lock(hashtext('hipfarm claims'), $1 % 64)");
+    let lock = sqlx::query(concat!("SELECT pg_advisory_xact_lock(", claims_of!("$1"), ")"));
     Ok(lock.bind(device).execute(db).await.map(drop)?)
 }
 
@@ -209,7 +216,7 @@ pub async fn claim(
     if seats.is_empty() {
         return Ok(Vec::new());
     }
-    let claimed = sqlx::query_as(
+    let claimed = sqlx::query_as(concat!(
         "WITH run AS (
              SELECT FROM runs WHERE id = $1 AND sealed_at IS NULL FOR SHARE SKIP LOCKED
          ), seats AS (
@@ -218,7 +225,7 @@ pub async fn claim(
              JOIN devices d ON d.id = given.device_id AND d.agent_id = given.agent_id
                            AND d.standing = CASE WHEN $6 THEN 'unlike_its_peers' ELSE 'in_service' END
              JOIN agents a ON a.id = given.agent_id AND a.epoch = given.epoch AND a.expires_at > now() AND a.trouble IS NULL
-             WHERE pg_try_advisory_xact_lock_shared(hashtext('hipfarm claims'), given.device_id % 64)
+             WHERE pg_try_advisory_xact_lock_shared(", claims_of!("given.device_id"), ")
          ), taken AS (
              DELETE FROM batches WHERE id = ANY(ARRAY(
                  SELECT id FROM batches WHERE queue_id = $2 AND EXISTS (SELECT FROM run)
@@ -230,7 +237,7 @@ pub async fn claim(
          FROM (SELECT *, row_number() OVER (ORDER BY rank) AS turn FROM taken) taken JOIN seats USING (turn)
          RETURNING id, (SELECT uuid FROM devices WHERE id = device_id), positions, handling,
                    (SELECT date_part('epoch', now() - min(queued_at)) FROM taken) AS waited_s",
-    )
+    ))
     .bind(queue.run_id)
     .bind(queue.id)
     .bind(column(seats, |seat| seat.device))
