@@ -45,6 +45,26 @@ fn only_shared_processes_are_clients_and_a_case_that_fails_there_leaves() {
 }
 
 #[test]
+fn a_shared_process_keeps_its_context_and_a_case_that_minds_leaves() {
+    let (farm, _mps) = farm_with_mps();
+    let (folder, state) = (farm.fixture("driver_api"), farm.path("state"));
+    let config = "name = 'a'\nkind = 'gtest'\nexecutables = ['bin/cases']\nisolation = 'shared'";
+    std::fs::write(folder.join("hipfarm.toml"), format!("{config}\nenv.STATE = {state:?}")).unwrap();
+    farm.run(&[text(&folder)]).exits(0);
+    assert_eq!(farm.state("contexts").lines().count(), 22);
+
+    // `Context.Once` has its turn at a process of its own, and the other two share one.
+    farm.run(&[text(&folder), "--filter", "Context.*"]).exits(0);
+    assert_eq!(farm.state("contexts").lines().count(), 22 + 2);
+
+    let minds = "Release.EndsTheContext";
+    let report = farm.run(&[text(&folder)]).exits(0).report();
+    assert_eq!(report.of(minds).verdict, Some(OrderDependent));
+    assert_eq!(report.of(minds).attempts[0].notes, ["the farm kept its CUDA context after each release"]);
+    assert_eq!(farm.run(&[text(&folder)]).exits(0).report().of(minds).verdict, Some(Passed));
+}
+
+#[test]
 fn a_fault_is_held_against_the_process_that_made_it_and_no_other() {
     let (farm, _mps) = farm_with_mps();
     let faults = r#"

@@ -20,7 +20,7 @@ use tempfile::TempDir;
 
 use super::Host;
 use super::pool::Hired;
-use crate::worker::{MPS_FOLDER_VARIABLE, Worker};
+use crate::worker::{MPS_FOLDER_VARIABLE, Worker, keeper};
 
 const CONTROL: &str = "nvidia-cuda-mps-control";
 const START_TIME: Duration = Duration::from_secs(10);
@@ -112,6 +112,7 @@ impl Host {
     async fn start_mps(&self, control: &Path, device: usize) -> Result<Server> {
         // The path of a socket may have only 107 bytes, which the scratch folder may use up.
         let folder = tempfile::Builder::new().prefix("hipfarm-mps-").tempdir_in("/tmp")?;
+        keeper::offer(&self.place.scratch, folder.path())?;
         self.place.keep_for_cases(folder.path())?;
         let request = ServeMps {
             control: control.to_string_lossy().into(),

@@ -5,6 +5,7 @@
 
 mod built_in;
 mod handle;
+pub mod keeper;
 mod link;
 mod mps;
 mod output;

@@ -16,7 +16,7 @@ use nix::unistd::Pid;
 use tokio::net::unix::pipe;
 use tokio::process::Child;
 
-use super::{Link, MPS_FOLDER_VARIABLE};
+use super::{Link, MPS_FOLDER_VARIABLE, keeper};
 use crate::adapters::{self, Launch, Reader, Suite, Transcript};
 use crate::{processes, runtime};
 
@@ -54,6 +54,8 @@ impl Supervisor {
         fcntl(&output, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
         let output = pipe::Receiver::from_owned_fd_unchecked(output.into())?;
         let mut command = suite.command(&program);
+        let keeps_context =
+            !job.mps_folder.is_empty() && keeper::preload(&mut command, job.mps_folder.as_ref());
         command.stdin(Stdio::null()).stdout(sender.try_clone()?).stderr(sender).process_group(0);
         let spawned = reader
             .check_start()
@@ -103,6 +105,7 @@ impl Supervisor {
             attempt.libraries.clone_from(&libraries);
             let unproven = failed && !attempt.outcome().is_failure();
             if attempt.outcome().is_failure() {
+                attempt.notes.extend(keeps_context.then(|| keeper::NOTE.into()));
                 attempt.reproduce = suite.shell_command(&program);
                 if attempt.reproduce.len() > limits::MESSAGE {
                     attempt.reproduce =
