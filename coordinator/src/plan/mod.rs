@@ -10,7 +10,7 @@ pub mod listing;
 pub mod loss;
 pub mod turns;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,7 +19,7 @@ use sqlx::PgConnection;
 
 use self::batches::{Batch, Capacity};
 use self::lesson::Lesson;
-use crate::fleet::Fleet;
+use crate::fleet::{Fleet, Member};
 use crate::store::attempts::NewAttempt;
 use crate::store::case_lists::Frozen;
 use crate::store::queue::NewQueue;
@@ -78,12 +78,31 @@ impl Coordinator {
             targets.values().flatten().filter(|it| it.takes_work).map(|it| it.device.lanes as usize).sum();
         let names = targets.keys().filter(|name| !name.is_empty()).map(|name| name.to_string()).collect();
         store::runs::set_plan(db, &mut run, list, names, cases.len() * targets.len(), lanes).await?;
-        if unmatched && !request.wait_for_device {
-            store::case_lists::index(db, run.suite_id, list, &cases).await?;
-            return self.seal(db, &run, Some(fleet.explain_mismatch(&request.on))).await;
+        let mismatch = (unmatched && !request.wait_for_device).then(|| fleet.explain_mismatch(&request.on));
+        if mismatch.is_none() {
+            let lessons = store::lessons::load(db, &run, &ids).await?;
+            let (queues, unrunnable) = self.share_out(&run, plan, &cases, lessons, &fleet, &targets);
+            store::attempts::insert(db, unrunnable).await?;
+            if !queues.is_empty() {
+                return store::queue::add(db, run.id(), &queues).await;
+            }
         }
+        // Sealing needs the ids, and no other transaction can see the list yet to give it them.
+        store::case_lists::index(db, run.suite_id, list, &cases).await?;
+        self.seal(db, &run, mismatch).await
+    }
 
-        let mut lessons = store::lessons::load(db, &run, &ids).await?;
+    /// The queues for the targets, and the attempts of the cases that no device of theirs can run.
+    fn share_out(
+        &self,
+        run: &RunRow,
+        plan: i64,
+        cases: &[Case],
+        mut lessons: Vec<Lesson>,
+        fleet: &Fleet,
+        targets: &BTreeMap<&str, Vec<&Member>>,
+    ) -> (Vec<NewQueue>, Vec<NewAttempt>) {
+        let request = &run.request;
         if let Some(times) = request.repeat {
             let repeated = |lesson: &Lesson| Lesson {
                 fresh_ns: Some(
@@ -93,7 +112,7 @@ impl Coordinator {
             };
             lessons = lessons.iter().map(repeated).collect();
         }
-        let (mut cuts, patience) = (HashMap::new(), self.patience_for(&cases));
+        let (mut cuts, patience) = (HashMap::new(), self.patience_for(cases));
         let (mut queues, mut unrunnable) = (Vec::new(), Vec::new());
         for (index, (name, members)) in targets.iter().enumerate() {
             let lanes = members.iter().map(|member| member.device.lanes as usize).sum::<usize>();
@@ -103,7 +122,7 @@ impl Coordinator {
                 fleet: fleet.all().len(),
                 is_simulated: run.is_simulated(),
             };
-            let cut = || batches::cut(&cases, &lessons, run.occasion(plan), capacity);
+            let cut = || batches::cut(cases, &lessons, run.occasion(plan), capacity);
             let batches: &Vec<Batch> = cuts
                 .entry((capacity.devices, capacity.lanes))
                 .or_insert_with(|| working_through(cases.len(), cut));
@@ -116,7 +135,7 @@ impl Coordinator {
                 by_peers.entry(batch.terms.peers).or_default().push(batch.clone());
             }
             for (peers, batches) in by_peers {
-                let hopeless = self.hopeless(&fleet, &run, &selector, peers);
+                let hopeless = self.hopeless(fleet, run, &selector, peers);
                 if peers <= most_peers && hopeless.is_none() {
                     let batches = batches.iter().map(|batch| batch.at(first_position)).collect();
                     queues.push(NewQueue {
@@ -133,16 +152,11 @@ impl Coordinator {
                         Some(why) => Attempt::new(Outcome::NotRun, why),
                         None => lacking_peers(&cases[case as usize], peers, most_peers),
                     };
-                    unrunnable.push(NewAttempt::without_device(&run, first_position + case, 0, attempt));
+                    unrunnable.push(NewAttempt::without_device(run, first_position + case, 0, attempt));
                 }
             }
         }
-        store::attempts::insert(db, unrunnable).await?;
-        if queues.is_empty() {
-            store::case_lists::index(db, run.suite_id, list, &cases).await?;
-            return self.seal(db, &run, None).await;
-        }
-        store::queue::add(db, run.id(), &queues).await
+        (queues, unrunnable)
     }
 
     /// Why work would wait for ever, on a farm that no further agent will join.

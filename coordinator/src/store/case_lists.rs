@@ -60,7 +60,7 @@ impl Cache {
 
     /// The caller must have locked the suite. If it goes on to need [`Self::ids`], it must call [`index`] first.
     pub async fn freeze(&self, db: &mut PgConnection, suite: i32, cases: &Arc<Vec<Case>>) -> Result<Frozen> {
-        let (digest, compressed) = pack(suite, cases);
+        let digest = digest(suite, cases);
         let frozen = match find(db, digest).await? {
             Some(list) => Frozen { list, ids: self.ids(db, list).await? },
             None => {
@@ -69,7 +69,7 @@ impl Cache {
                 if !can_wait {
                     super::cases::add(db, suite, cases, &mut ids).await?;
                 }
-                let list = insert(db, (!can_wait).then_some((digest, &ids)), &compressed).await?;
+                let list = insert(db, (!can_wait).then_some((digest, &ids)), cases).await?;
                 if can_wait {
                     // It gets the suite's lock once the caller has committed. If it fails, `ids` tries again.
                     tokio::spawn(index_apart(self.database.clone(), suite, list, cases.clone()));
@@ -134,20 +134,22 @@ pub fn decode(encoded: &[u8]) -> Result<Vec<Case>, prost::DecodeError> {
     Ok(working_through(encoded.len() / 100, || CaseList::decode(encoded))?.cases)
 }
 
-/// The list's digest, and the bytes of a `CaseList` in an LZ4 frame.
-fn pack(suite: i32, cases: &[Case]) -> (Digest, Vec<u8>) {
-    let (mut hasher, mut frame, mut encoded) =
-        (blake3::Hasher::new(), FrameEncoder::new(Vec::new()), Vec::new());
-    hasher.update(b"run").update(&suite.to_le_bytes());
+/// Writes a `CaseList` a part at a time, since a whole one may take 100 MB.
+fn encode(cases: &[Case], into: &mut impl Write) {
+    let mut encoded = Vec::new();
     working_through(cases.len(), || {
         for some in cases.chunks(1000) {
             encoded.clear();
             prost::encoding::message::encode_repeated(1, some, &mut encoded);
-            hasher.update(&encoded);
-            frame.write_all(&encoded).expect("it is all in memory");
+            into.write_all(&encoded).expect("it is all in memory");
         }
     });
-    (hasher.finalize().into(), frame.finish().expect("it is all in memory"))
+}
+
+fn digest(suite: i32, cases: &[Case]) -> Digest {
+    let mut hasher = blake3::Hasher::new();
+    encode(cases, hasher.update(b"run").update(&suite.to_le_bytes()));
+    hasher.finalize().into()
 }
 
 /// Gives the list its ids, unless it has them.
@@ -158,7 +160,7 @@ pub async fn index(db: &mut PgConnection, suite: i32, list: i64, cases: &[Case])
         return Ok(());
     }
     let ids = super::cases::ids(db, suite, cases).await?;
-    let (digest, _) = pack(suite, cases);
+    let digest = digest(suite, cases);
     let indexed = sqlx::query(
         "UPDATE case_lists SET case_ids = $2, digest = (SELECT $3 WHERE NOT EXISTS (SELECT FROM case_lists WHERE digest = $3))
          WHERE id = $1",
@@ -187,7 +189,10 @@ async fn find(db: &mut PgConnection, digest: Digest) -> Result<Option<i64>> {
     Ok(found.bind(digest.as_bytes()).fetch_optional(db).await?)
 }
 
-async fn insert(db: &mut PgConnection, index: Option<(Digest, &[i32])>, compressed: &[u8]) -> Result<i64> {
+async fn insert(db: &mut PgConnection, index: Option<(Digest, &[i32])>, cases: &[Case]) -> Result<i64> {
+    let mut frame = FrameEncoder::new(Vec::new());
+    encode(cases, &mut frame);
+    let compressed = frame.finish().expect("it is all in memory");
     // Only the empty list is the same in two suites, so only it can meet another writer.
     let inserted = sqlx::query_scalar(
         "INSERT INTO case_lists (digest, case_ids, cases, is_compressed) VALUES ($1, $2, $3, true)
@@ -200,5 +205,5 @@ async fn insert(db: &mut PgConnection, index: Option<(Digest, &[i32])>, compress
 pub async fn of_import(db: &mut PgConnection, ids: &[i32]) -> Result<i64> {
     let bytes: Vec<u8> =
         b"import".iter().copied().chain(ids.iter().flat_map(|id| id.to_le_bytes())).collect();
-    insert(db, Some((Digest::of(&bytes), ids)), &pack(0, &[]).1).await
+    insert(db, Some((Digest::of(&bytes), ids)), &[]).await
 }
