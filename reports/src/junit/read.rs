@@ -39,6 +39,14 @@ impl Attributes {
     }
 }
 
+/// Surefire groups thousands with commas, and in some locales tools write a decimal comma.
+fn seconds(time: &str) -> Option<f64> {
+    let time = time.trim();
+    let (first, rest) = time.split_once(',').unwrap_or((time, ""));
+    let is_grouped = first != "0" && rest.find([',', '.']).unwrap_or(rest.len()) == 3;
+    time.replace(',', if is_grouped { "" } else { "." }).parse().ok()
+}
+
 /// Which attempt's message the text being read belongs to.
 #[derive(Clone, Copy)]
 enum Explains {
@@ -55,6 +63,8 @@ struct Open {
     last: Attempt,
     /// Its `status` or `result` attribute says that it failed, whatever its children say.
     marked_failed: bool,
+    /// Its only state is `notrun`, as CTest has for a test that skipped or that it could not start.
+    is_not_run: bool,
     stated: Option<Verdict>,
     output: Capture,
     /// Set inside an element whose text has to stand in for a missing `message`.
@@ -70,11 +80,10 @@ impl Open {
         let group = if class.is_empty() { suite.into() } else { class };
         Case::check_name(&group, &name)?;
         let mut last = Attempt::new(Outcome::Passed, "");
-        // Surefire groups thousands.
-        last.duration_ns =
-            (attributes.take("time").replace(',', "").trim().parse().unwrap_or(0.0) * 1e9_f64) as u64;
-        let mut marked_failed = false;
-        for state in [attributes.take("status"), attributes.take("result")] {
+        last.duration_ns = (seconds(&attributes.take("time")).unwrap_or(0.0) * 1e9) as u64;
+        let (states, mut marked_failed) = ([attributes.take("status"), attributes.take("result")], false);
+        let is_not_run = states[0].eq_ignore_ascii_case("notrun") && states[1].is_empty();
+        for state in states {
             match state.to_ascii_lowercase().replace([' ', '_', '-'], "").as_str() {
                 "skip" | "skipped" | "disabled" | "notrun" | "suppressed" => {
                     last.set_outcome(Outcome::Skipped)
@@ -84,7 +93,18 @@ impl Open {
             }
         }
         let (tries, output) = (Vec::new(), Capture::default());
-        Ok(Open { depth, group, name, tries, last, marked_failed, stated: None, output, explaining: None })
+        Ok(Open {
+            depth,
+            group,
+            name,
+            tries,
+            last,
+            marked_failed,
+            is_not_run,
+            stated: None,
+            output,
+            explaining: None,
+        })
     }
 
     fn child(&mut self, tag: &str, mut attributes: Attributes) {
@@ -94,9 +114,7 @@ impl Open {
             "failure" | "error" => Outcome::Failed,
             // CTest fails a test that it could not start, but writes it as skipped.
             "skipped"
-                if ["Unable to find", "Required Files Missing", "Fixture dependency failed"]
-                    .iter()
-                    .any(|cause| message.starts_with(cause)) =>
+                if self.is_not_run && !unexplained && !message.to_ascii_uppercase().starts_with("SKIP") =>
             {
                 Outcome::Failed
             }
@@ -214,6 +232,15 @@ fn resolve(reference: &BytesRef<'_>) -> Result<String, Invalid> {
         .ok_or_else(|| Invalid(format!("the entity &{name:.40}; is not defined")))
 }
 
+fn unreadable(error: quick_xml::Error) -> Invalid {
+    Invalid(match error {
+        quick_xml::Error::Encoding(_) => {
+            "it is not in the encoding that it declares, or else in UTF-8".into()
+        }
+        other => format!("broken or cut-off XML: {other}"),
+    })
+}
+
 pub fn read(file: impl BufRead, sink: Sink<'_>) -> Result<(), Invalid> {
     let mut reader = Reader::from_reader(DecodingReader::new(file));
     reader.config_mut().expand_empty_elements = true;
@@ -221,10 +248,7 @@ pub fn read(file: impl BufRead, sink: Sink<'_>) -> Result<(), Invalid> {
     let mut step = |reader: &mut Reader<DecodingReader<_>>| -> Result<bool, Invalid> {
         buffer.clear();
         let at_start = reader.buffer_position() == 0;
-        match reader
-            .read_event_into(&mut buffer)
-            .map_err(|error| Invalid(format!("broken or cut-off XML: {error}")))?
-        {
+        match reader.read_event_into(&mut buffer).map_err(unreadable)? {
             // Only a declaration at the very start may change the encoding.
             Event::Decl(declaration) if at_start && !declaration.contains('>') => {
                 declaration
@@ -272,7 +296,8 @@ mod tests {
      boom &amp; <![CDATA[<bust>]]></error></testcase>
   <testcase name="retried"><flakyFailure message="once"/></testcase>
   <testcase name="off" status="disabled"/>
-  <testcase name="gone" status="notrun"><skipped message="Unable to find executable"/></testcase>
+  <testcase name="gone" status="notrun"><skipped message="Failed to change working directory"/></testcase>
+  <testcase name="declined" status="notrun"><skipped message="SKIP_RETURN_CODE=9"/></testcase>
 </testsuite></testsuite></testsuites>"#;
 
     fn all(bytes: &[u8]) -> Result<Vec<Reported>, Invalid> {
@@ -289,13 +314,20 @@ mod tests {
         use Verdict::*;
         let results = all(SAMPLE.as_bytes()).unwrap();
         let verdicts: Vec<_> = results.iter().map(|result| result.verdict).collect();
-        assert_eq!(verdicts, [Passed, Passed, Failed, Flaky, Skipped, Failed]);
+        assert_eq!(verdicts, [Passed, Passed, Failed, Flaky, Skipped, Failed, Skipped]);
         assert_eq!(
             (results[0].group.as_str(), results[0].attempts[0].duration_ns),
             ("inner", 1_234_500_000_000)
         );
         assert_eq!(results[1].attempts[0].output, b"a < b");
         assert_eq!(results[2].attempts[0].message, "boom & <bust>");
+    }
+
+    #[test]
+    fn a_comma_in_a_time_groups_thousands_or_starts_the_fraction() {
+        let times =
+            ["1.5", "1,234", "1,234,567.5", "0,5", "0,005", "12,25"].map(|time| seconds(time).unwrap());
+        assert_eq!(times, [1.5, 1234.0, 1234567.5, 0.5, 0.005, 12.25]);
     }
 
     #[test]
@@ -334,6 +366,7 @@ mod tests {
         let refusal = |text: &str| all(text.as_bytes()).unwrap_err().0;
         assert!(refusal(r#"<!DOCTYPE a [<!ENTITY b "c">]><testsuite/>"#).contains("entity declarations"));
         assert!(refusal(&"<testsuite>".repeat(200)).contains("nest"));
+        assert!(all(b"<testsuite name='caf\xe9'/>").unwrap_err().0.contains("UTF-8"));
         assert!(refusal("<html/>").contains("<html>"));
     }
 
@@ -349,7 +382,7 @@ mod tests {
         fn a_damaged_file_never_panics(place in 0..SAMPLE.len(), byte in any::<u8>()) {
             let mut damaged = SAMPLE.as_bytes().to_vec();
             damaged[place] = byte;
-            prop_assert!(all(&damaged).map_or(true, |results| results.len() <= 6));
+            prop_assert!(all(&damaged).map_or(true, |results| results.len() <= 7));
         }
     }
 }
