@@ -87,6 +87,7 @@ pub fn launch(suite: &Suite, command: &Command) -> Result<Launch> {
             .iter()
             .map(|file| directory.join(suite.expand(file)))
             .collect(),
+        directory,
         skip_status: command.skip_status,
         will_fail: command.will_fail,
         pass: Search::new(&command.pass_patterns)?,
@@ -103,6 +104,7 @@ pub fn launch(suite: &Suite, command: &Command) -> Result<Launch> {
 struct Rules {
     is_built: bool,
     required_files: Vec<PathBuf>,
+    directory: PathBuf,
     skip_status: Option<i32>,
     will_fail: bool,
     pass: Search,
@@ -145,6 +147,9 @@ impl Reader for Rules {
     fn check_start(&self) -> Result<(), String> {
         match self.required_files.iter().find(|file| !file.exists()) {
             _ if !self.is_built => Err("CTest can't find it; was it built?".into()),
+            _ if !self.directory.is_dir() => {
+                Err(format!("its working directory {} is missing", self.directory.display()))
+            }
             Some(missing) => Err(format!("the required file {} is missing", missing.display())),
             None => Ok(()),
         }

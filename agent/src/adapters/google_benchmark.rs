@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::process::ExitStatus;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use hipfarm_proto::suite::Config;
 use hipfarm_proto::wire::Executable;
 use hipfarm_proto::wire::case::Launch as How;
@@ -19,6 +19,10 @@ pub async fn list(suite: &Suite, config: &Config, path: &str) -> Result<Vec<Case
     let chatter =
         suite.ask(&suite.executable(path, &["--benchmark_list_tests=true", "--benchmark_filter=^$"])).await?;
     let chatter = chatter.text();
+    ensure!(
+        !chatter.contains("[==========]"),
+        "it runs GoogleTest cases when asked to list benchmarks; use kind = \"gtest\""
+    );
     let launch = Some(How::GoogleBenchmark(Executable { path: path.into() }));
     let case =
         |name: &str| Case { kind: Kind::Benchmark.into(), launch: launch.clone(), ..config.case(path, name) };

@@ -12,7 +12,7 @@ use regex::bytes::Regex;
 use serde::Deserialize;
 
 use super::hip_tests::Remarks;
-use super::lines::{Lines, append};
+use super::lines::{Lines, append, plain};
 use super::{Launch, Reader, Suite, Transcript, join_fitting};
 
 #[derive(Deserialize)]
@@ -59,11 +59,13 @@ pub fn launch(suite: &Suite, path: &str, cases: &[Case]) -> Launch {
     let (names, count) = join_fitting(cases.iter().map(|case| case.name.replace([':', '-'], "?")), ":");
     let lone = (count == 1).then(|| cases[0].name.clone());
     let reader = Markers { lines: Lines::default(), state: State { lone, ..State::default() } };
-    Launch {
-        program: suite.executable(path, &[&format!("--gtest_filter={names}")]),
-        reader: Box::new(reader),
-        cases: count,
-    }
+    let mut program = suite.executable(path, &[&format!("--gtest_filter={names}")]);
+    // Brief output has no markers. A version that lacks the option would refuse it.
+    let is_brief = program.arguments.iter().any(|argument| argument.starts_with("--gtest_brief"))
+        || suite.checkout.environment.contains_key("GTEST_BRIEF")
+        || std::env::var_os("GTEST_BRIEF").is_some();
+    program.farm_arguments.extend(is_brief.then(|| "--gtest_brief=0".into()));
+    Launch { program, reader: Box::new(reader), cases: count }
 }
 
 /// A case's output need not end its line, so a marker can start anywhere.
@@ -82,15 +84,19 @@ struct State {
     lone: Option<String>,
     running: Option<String>,
     message: String,
+    is_complaining: bool,
     remarks: Remarks,
 }
 
 impl State {
     fn line(&mut self, line: &[u8], transcript: &mut Transcript) {
         transcript.output(line);
+        let line = &*plain(line);
         self.remarks.read(line);
         let Some(marker) = MARKER.captures(line) else {
-            if !self.message.is_empty() || COMPLAINT.is_match(line) {
+            self.is_complaining &= !line.starts_with(b"[----------]") && !line.starts_with(b"[==========]");
+            self.is_complaining |= COMPLAINT.is_match(line);
+            if self.is_complaining {
                 append(&mut self.message, line);
             }
             return;
@@ -111,7 +117,10 @@ impl State {
         let names_it = |rest: &str| rest.is_empty() || rest.starts_with(" (") || rest.starts_with(", where ");
         if self.running.take_if(|running| name.strip_prefix(running.as_str()).is_some_and(names_it)).is_some()
         {
-            let message = std::mem::take(&mut self.message);
+            self.is_complaining = false;
+            // A complaint in a case that passes is its class's set-up's, and explains the exit status.
+            let has_passed_alone = outcome == Outcome::Passed && self.lone.is_some();
+            let message = if has_passed_alone { String::new() } else { std::mem::take(&mut self.message) };
             let attempt =
                 Attempt::new(outcome, if outcome == Outcome::Passed { String::new() } else { message });
             transcript.finish(std::mem::take(&mut self.remarks).apply(attempt));
@@ -137,6 +146,7 @@ impl Reader for Markers {
                 if status.success() { Outcome::Skipped } else { Outcome::Failed },
                 message,
             ));
+            transcript.complaint.clone_from(message);
         }
     }
 }

@@ -1,5 +1,10 @@
 //! Cuts output into lines in bounded memory.
 
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
+
 /// A longer line is handed on in pieces.
 const LONGEST: usize = 1 << 16;
 
@@ -39,6 +44,12 @@ impl Lines {
             self.unfinished.clear();
         }
     }
+}
+
+/// Without the codes that colour it on a terminal.
+pub fn plain(line: &[u8]) -> Cow<'_, [u8]> {
+    static COLOUR: LazyLock<Regex> = LazyLock::new(|| Regex::new("\x1b\\[[0-9;]*m").unwrap());
+    if memchr::memchr(0x1b, line).is_some() { COLOUR.replace_all(line, &[]) } else { line.into() }
 }
 
 /// Adds a line to a message, while there is room.

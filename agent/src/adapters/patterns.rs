@@ -62,7 +62,15 @@ impl Search {
         if self.is_empty() || self.found.is_some() {
             return;
         }
-        self.window.extend_from_slice(output);
+        // As CTest does, this ends a line at a NUL too, and drops the carriage returns before its end.
+        let mut copied = 0;
+        for end in memchr::memchr2_iter(b'\n', 0, output) {
+            self.window.extend_from_slice(&output[copied..end]);
+            while self.window.len() > self.start && self.window.pop_if(|last| *last == b'\r').is_some() {}
+            self.window.push(b'\n');
+            copied = end + 1;
+        }
+        self.window.extend_from_slice(&output[copied..]);
         if self.window.len() > WINDOW {
             // The window's end is not the output's, so `$` must not match there.
             let early = |(_, regex): &(_, Regex)| {
@@ -98,6 +106,7 @@ mod tests {
         assert!(finds("a.b{2}", b"a\nb{2}"));
         assert!(finds(r"^[]\0-9-]+$", br"]\7-"));
         assert!(!finds(r"\d", b"1"));
+        assert!(finds("^a\nb\nc\rd$", b"a\r\r\nb\0c\rd"));
     }
 
     #[test]

@@ -25,6 +25,8 @@ pub struct Transcript {
     begun: Vec<usize>,
     /// The process ran a case that was not asked for, so its exit status may be about that.
     strangers: bool,
+    /// What the framework said was wrong outside any case.
+    pub complaint: String,
 }
 
 impl Transcript {
@@ -45,6 +47,7 @@ impl Transcript {
             since: Instant::now(),
             begun: Vec::new(),
             strangers: false,
+            complaint: String::new(),
         }
     }
 
@@ -136,7 +139,8 @@ impl Transcript {
                 }
                 (Some(_), _) => attempt.conclude(Outcome::Crashed, ending),
                 (None, Outcome::Passed | Outcome::Skipped) => {
-                    attempt.conclude(Outcome::Failed, format!("the case reported no failure, but {ending}"));
+                    let message = format!("the case reported no failure, but {ending}\n{}", self.complaint);
+                    attempt.conclude(Outcome::Failed, message.trim_end());
                 }
                 (None, _) => {}
             }

@@ -60,12 +60,16 @@ pub fn unpack(
         };
         made.with_context(|| format!("can't unpack {name}"))?;
         if matches!(entry, Entry::File { mode, .. } if mode & 0o111 != 0) {
-            library_folders.extend(relocate::library_folders(&path, &bundle.origin, &folder));
+            let moved = relocate::library_folders(&path, &bundle.origin, &folder);
+            if !moved.is_empty() {
+                relocate::strike_rpath(&path, &bundle.origin)
+                    .with_context(|| format!("can't relocate {name}"))?;
+            }
+            library_folders.extend(moved);
         }
     }
     if config.kind == Framework::Ctest {
-        let scripts = bundle.files().map(|(name, ..)| name).filter(|name| name.ends_with(".cmake"));
-        relocate::cmake_files(scripts, &bundle.origin, &folder)?;
+        relocate::cmake_files(bundle.files().map(|(name, ..)| name), &bundle.origin, &folder)?;
     }
     // Last and from the inside out, since a mode may forbid what was done above.
     for (name, entry) in bundle.entries.iter().rev() {

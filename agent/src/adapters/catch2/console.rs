@@ -8,7 +8,7 @@ use hipfarm_proto::{Attempt, Outcome};
 use super::ALL_SKIPPED;
 use super::benchmarks::Table;
 use crate::adapters::hip_tests::Remarks;
-use crate::adapters::lines::{Lines, append};
+use crate::adapters::lines::{Lines, append, plain};
 use crate::adapters::{Reader, Transcript};
 
 #[derive(Default)]
@@ -44,6 +44,7 @@ enum Place {
 
 impl State {
     fn line(&mut self, line: &[u8]) {
+        let line = &*plain(line);
         self.remarks.read(line);
         let text = line.trim_ascii_end();
         if let Some((name, unit, mean)) = self.benchmarks.read(text, &self.sections) {

@@ -8,6 +8,7 @@ use hipfarm_proto::wire::case::Launch as How;
 use serde::Deserialize;
 
 use crate::adapters::Suite;
+use crate::adapters::lines::plain;
 
 /// Catch2 hides the cases that are tagged as benchmarks, as well as those that ask for it.
 const WANTED: &str = "~[.],[!benchmark]";
@@ -84,7 +85,7 @@ async fn list_version_2(suite: &Suite, path: &str) -> Result<Vec<Listed>> {
         )
     };
     let names: Vec<String> = names.text().lines().filter_map(name_in).collect();
-    match tags_in(&table.text()) {
+    match tags_in(&String::from_utf8_lossy(&plain(table.text().as_bytes()))) {
         Some(tags) if tags.len() == names.len() => {
             Ok(names.into_iter().zip(tags).map(|(name, tags)| Listed { name, tags }).collect())
         }

@@ -20,13 +20,16 @@ const ALL_SKIPPED: i32 = 4;
 /// A test specification that means the name literally, but for a star at either end.
 fn escape(name: &str) -> String {
     let (mut escaped, mut in_name) = (String::new(), false);
+    // That prefix negates, but only in lower case, and names match in any.
+    let name = name.strip_prefix("exclude:").map_or(name.into(), |rest| format!("Exclude:{rest}"));
     for character in name.chars() {
         // Until a plain character starts the name, spaces are dropped and a dash makes an option.
         let is_special = r#"\,[]"~"#.contains(character) || (!in_name && " -".contains(character));
         in_name |= !is_special;
         escaped.extend(is_special.then_some('\\').into_iter().chain([character]));
     }
-    escaped
+    // Or the farm would put the suite's folder there.
+    escaped.replace("${", r"$\{")
 }
 
 /// Newer versions shuffle by default, and a replay needs the same order as the listing and the run.
