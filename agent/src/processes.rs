@@ -89,6 +89,11 @@ pub fn end_descendants() -> Vec<String> {
     ended.into_values().collect()
 }
 
+/// Whether this process, which must be a subreaper, has a descendant that is alive.
+pub fn has_descendants() -> bool {
+    all().any(|process| process.parent == Pid::this() && !process.dead)
+}
+
 /// Reaps the orphans that have ended, as init would: a case may be waiting for one to be gone.
 pub fn reap_orphans(except: Pid) {
     let peek = WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
-use hipfarm_proto::api::Runtime;
+use hipfarm_proto::api::{Priority, Runtime};
 use hipfarm_proto::wire::coordinator_message::Message;
 use hipfarm_proto::wire::{self, Assignment, Doubt, Lease};
 use hipfarm_proto::{Case, Labels};
@@ -180,6 +180,7 @@ fn lease(queue: &OpenQueue, seat: &Seat, cases: &[Case], claimed: &Claimed) -> L
         only_disabled: queue.only_disabled,
         case_ms: handling.case_ms,
         is_last: queue.is_experiment,
+        yields: queue.is_experiment && queue.priority == Priority::Idle as i16,
         environment: queue.env.0.clone().into_iter().collect(),
         runtime: queue.runtime.as_deref().map(|runtime| match runtime {
             Runtime::Bundle(bundle) => wire::lease::Runtime::RuntimeBundle(bundle.to_string()),

@@ -37,7 +37,7 @@ const CATCH2: Table = &[
         Passed,
         &["a name that is long enough to be wrapped by the listing, which breaks lines at eighty columns"],
     ),
-    (Passed, &["Performance_copy", "naps"]),
+    (Passed, &["Performance_copy", "naps", "exclude:naps", "in ${HIPFARM_SUITE}"]),
     (Failed, &["fails in a section", "throws", "fails and then skips", "TWIN"]),
     (Crashed, &["segfaults", "aborts", "is killed", "exits with success"]),
     (TimedOut, &["hangs"]),
@@ -65,7 +65,16 @@ const GTEST: Table = &[
             "Typed/std::unsigned int-32.Passes",
         ],
     ),
-    (Failed, &["Plain.Fails", "Mishap.FailsAndThenSkips", "Mishap.FailsAtExit", "Some/Sized.IsSmall/1"]),
+    (
+        Failed,
+        &[
+            "Plain.Fails",
+            "Mishap.FailsAndThenSkips",
+            "Mishap.FailsAtExit",
+            "Some/Sized.IsSmall/1",
+            "Untidy.Passes",
+        ],
+    ),
     (Crashed, &["Mishap.Segfaults", "Mishap.ExitsWithSuccess"]),
     (TimedOut, &["Mishap.Hangs"]),
     (Skipped, &["Plain.Skips", "Plain.DISABLED_IsOff"]),
@@ -199,6 +208,24 @@ fn google_test() {
                 && report.message("Plain.Skips").contains("no such feature")
         );
         assert!(report.message("Mishap.FailsAtExit").contains("exited with status 3"));
+        assert!(report.message("Untidy.Passes").contains("a leak"), "{}", report.message("Untidy.Passes"));
+    }
+}
+
+#[test]
+fn coloured_and_brief_output_gives_the_same_verdicts() {
+    let farm = Farm::simulating(1);
+    for (fixture, kind, args, [passes, fails]) in [
+        ("gtest", "gtest", "'--gtest_color=yes', '--gtest_brief=1'", ["Plain.Passes", "Plain.Fails"]),
+        ("catch2_2", "catch2", "'--use-colour', 'yes'", ["passes", "fails in a section"]),
+        ("catch2_3", "catch2", "'--colour-mode', 'ansi'", ["passes", "fails in a section"]),
+    ] {
+        let folder = farm.fixture(fixture);
+        let config =
+            format!("name = '{fixture}'\nkind = '{kind}'\nexecutables = ['bin/cases']\nargs = [{args}]");
+        std::fs::write(folder.join("hipfarm.toml"), config).unwrap();
+        let report = farm.run(&[text(&folder), "--filter", passes, "--filter", fails]).exits(1).report();
+        report.assert_verdicts(&[(Passed, &[passes]), (Failed, &[fails])]);
     }
 }
 
@@ -264,13 +291,16 @@ fn ctest() {
     let (built, moved) = (farm.path("build"), farm.path("elsewhere"));
     fixtures::cmake(&fixtures::sources().join("ctest"), &built, &[]);
     farm.say(&["init", text(&built)]).exits(0);
-    let by_ctest = say(Command::new("ctest").current_dir(&built)).stdout;
+    let by_ctest =
+        say(Command::new("ctest").args(["--output-junit", "junit.xml"]).current_dir(&built)).stdout;
 
-    // With the build folder gone, as on another host, each absolute path has to have been followed into the bundle.
+    // With the build folder spoilt, each absolute path has to have been followed into the bundle.
     farm.say(&["register", text(&built)]).exits(0);
     let name =
         std::fs::read_to_string(built.join("hipfarm.toml")).unwrap().split('"').nth(1).unwrap().to_owned();
     std::fs::rename(&built, &moved).unwrap();
+    std::fs::create_dir_all(built.join("lib")).unwrap();
+    std::fs::write(built.join("lib/libanswer.so.1.0"), "a build in progress").unwrap();
     let report = farm.run(&["--suite", &name]).exits(1).report();
     report.assert_verdicts(&[
         (
@@ -287,7 +317,9 @@ fn ctest() {
             Passed,
             &["runs_serially", "takes_a_lock_1", "takes_a_lock_2", "takes_a_lock_3", "is_in_a_subfolder"],
         ),
-        (Passed, &["sets_up", "uses_a_fixture", "cleans_up", "ends_no_line"]),
+        (Passed, &["sets_up", "uses_a_fixture", "cleans_up", "ends_no_line", "links_by_rpath"]),
+        (Passed, &["starts_a_service", "uses_a_service", "stops_one_service"]),
+        (Failed, &["fails_by_a_windows_line", "lacks_its_directory"]),
         (
             Failed,
             &["is_missing", "fails", "will_fail_but_passes", "fails_and_then_skips", "lacks_its_pattern"],
@@ -298,7 +330,18 @@ fn ctest() {
         (Skipped, &["skips_by_status", "skips_by_pattern", "is_disabled"]),
         (NotRun, &["uses_a_broken_fixture"]),
     ]);
+    assert!(
+        report.message("lacks_its_directory").ends_with("/absent is missing")
+            && !built.join("Testing").exists()
+    );
+    assert_eq!(processes_in(&farm.path("data/agent")), [] as [&str; 0]);
+    let imported = farm.say(&["import", "--json", text(&moved.join("junit.xml"))]).exits(0).report();
     for (case, verdict) in report.verdicts() {
+        assert_eq!(
+            imported.of(case).verdict == Some(Skipped),
+            verdict == Skipped || case == "fails_and_then_skips",
+            "{case}"
+        );
         let line = by_ctest
             .lines()
             .find(|line| line.contains(" Test ") && line.contains(&format!(": {case} ")))

@@ -124,6 +124,26 @@ fn no_device_is_blamed_for_a_build_that_fails_everywhere_or_for_flakes() {
 }
 
 #[test]
+fn no_device_is_blamed_for_what_a_case_did_to_its_copy_of_the_suite() {
+    let farm = Farm::start(&["--simulate", "2", "--workers-per-device", "1"]);
+    let suite = farm.numbered(
+        12,
+        "sleep 0.1; [ ! -e junk ] || exit 1; if mkdir $STATE/once 2>/dev/null; then touch junk; fi",
+    );
+    let report = farm.run(&[&suite]).exits(1).report();
+    assert!(report.run.counts.of(Failed) >= 2, "{}", report.run.counts);
+    assert!(farm.devices().iter().all(|device| events(&farm, &device.uuid).is_empty()));
+}
+
+#[test]
+fn a_hang_is_tried_on_a_peer_only_the_first_time() {
+    let farm = Farm::simulating(2);
+    let suite = farm.scripts("timeout = '3s'", &[("hangs", "sleep 600", "")]);
+    let attempts = [(); 2].map(|()| farm.run(&[&suite]).exits(1).report().of("hangs").attempts.len());
+    assert_eq!(attempts, [2, 1]);
+}
+
+#[test]
 fn a_failed_canary_voids_its_victims_and_runs_the_operators_command() {
     let farm = Farm::simulating(0);
     let recover = format!(

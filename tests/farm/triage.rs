@@ -99,6 +99,25 @@ fn uploads_are_bisected_and_a_file_left_by_an_earlier_case_is_traced_to_it() {
 }
 
 #[test]
+fn an_experiment_gives_way_to_a_run_and_goes_on_afterwards() {
+    for lanes in ["1", "4"] {
+        let farm =
+            Farm::start(&["--simulate", "1", "--workers-per-device", lanes, "--diagnosis-budget", "1m"]);
+        let sticks_once =
+            "if ! mkdir $STATE/failed && mkdir $STATE/stuck; then sleep 600; fi 2>&-; echo wrong sum; false";
+        farm.run(&[&farm.scripts("", &[("sum", sticks_once, "")])]).exits(1);
+        eventually("the experiment", || farm.path("state/stuck").exists().then_some(()));
+        farm.run(&[&farm.scripts("isolation = 'exclusive'", &[("other", "true", "")])]).exits(0);
+        let diagnosed = farm.diagnosed(farm.group("wrong sum").id);
+        assert_eq!(found(&diagnosed).0, Cause::Unknown);
+        assert!(
+            diagnosed.diagnosis.as_ref().unwrap().evidence.iter().any(|it| it.failed > 0),
+            "{diagnosed:#?}"
+        );
+    }
+}
+
+#[test]
 fn a_branch_is_not_named_for_what_may_be_older_and_its_runs_do_not_quieten_main_s_failure() {
     let farm = Farm::start(&["--simulate", "2", "--diagnosis-budget", "1m"]);
     let run = |branch: &str, build: &str, script: &str| {

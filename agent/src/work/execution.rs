@@ -52,6 +52,23 @@ pub struct Place<'a> {
     pub devices: &'a [usize],
     pub pass: Option<&'a Pass<'a, Arc<Task>>>,
     pub mps: Option<&'a Server>,
+    /// In place of the device's copy of the suite.
+    pub checkout: Option<&'a Checkout>,
+    /// A fixture's set-up may start a service, which then lives as long as its worker.
+    pub keeps_leftovers: bool,
+}
+
+impl<'a> Place<'a> {
+    pub fn new(host: &'a Host, pass: &'a Pass<'a, Arc<Task>>) -> Place<'a> {
+        Place {
+            host,
+            devices: &pass.devices,
+            pass: Some(pass),
+            mps: None,
+            checkout: None,
+            keeps_leftovers: false,
+        }
+    }
 }
 
 struct Running {
@@ -107,6 +124,8 @@ pub struct Execution<'a> {
     is_reusable: bool,
     /// The cases that did not end each need a process of their own.
     unshareable: bool,
+    /// The worker, if it is done and has processes that are to live on.
+    pub service: Option<Hired>,
 }
 
 impl<'a> Execution<'a> {
@@ -114,7 +133,8 @@ impl<'a> Execution<'a> {
     pub async fn start(place: Place<'a>, tasks: &'a [Arc<Task>], apart: bool) -> Execution<'a> {
         let (Place { host, devices, .. }, Task { run, case, .. }) = (place, &*tasks[0]);
         let shares_worker = !case.is_built_in() || (!apart && case.isolation() == Isolation::Shared);
-        let mut hired = match shares_worker.then(|| host.pool.warm(run.id, devices)).flatten() {
+        let is_reusable = shares_worker && place.checkout.is_none();
+        let mut hired = match is_reusable.then(|| host.pool.warm(run.id, devices)).flatten() {
             Some(warm) => Ok(warm),
             None => host.pool.spawn(&host.devices, Some(run), devices, case.is_built_in()).await,
         };
@@ -123,7 +143,7 @@ impl<'a> Execution<'a> {
             let job = Execute {
                 suite: run.suite.clone(),
                 checkout: (!std::mem::replace(&mut hired.has_suite, true))
-                    .then(|| run.checkout(devices[0]))
+                    .then(|| place.checkout.cloned().or_else(|| run.checkout(devices[0])))
                     .flatten()
                     .map(|checkout| Checkout { config: String::new(), ..checkout }),
                 cases: tasks.iter().map(|task| task.case.clone()).collect(),
@@ -135,6 +155,7 @@ impl<'a> Execution<'a> {
                     .map(|logs| logs.to_string_lossy().into())
                     .unwrap_or_default(),
                 mps_folder: place.mps.map(|it| it.folder.to_string_lossy().into()).unwrap_or_default(),
+                keeps_leftovers: place.keeps_leftovers,
             };
             hired.worker().send(Request::Execute(job)).await;
         }
@@ -151,8 +172,9 @@ impl<'a> Execution<'a> {
             client: None,
             is_lone: tasks.len() == 1 && place.mps.is_none() && (!case.is_built_in() || !shares_worker),
             is_replay: apart,
-            is_reusable: shares_worker,
+            is_reusable,
             unshareable: false,
+            service: None,
         };
         if begins_unsaid {
             execution.on_started(Started::default());
@@ -233,7 +255,9 @@ impl<'a> Execution<'a> {
                 self.unshareable = done.unshareable;
                 self.turn_to(None);
                 let mut hired = self.hired.take()?;
-                if self.is_reusable && stopped.is_none() && !done.unshareable {
+                if done.has_leftovers {
+                    self.service = Some(hired);
+                } else if self.is_reusable && stopped.is_none() && !done.unshareable {
                     hired.history.retain(|task| task.case.is_built_in());
                     self.place.host.pool.keep(hired);
                 }

@@ -98,8 +98,7 @@ impl Host {
     }
 
     async fn clear_device(&self, device: usize) -> Pass<'_, Arc<Task>> {
-        let mut pass =
-            self.gate.queue(Needs { devices: vec![device], alone: true, locks: Vec::new(), polite: false });
+        let mut pass = self.gate.queue(Needs { devices: vec![device], alone: true, ..Needs::default() });
         pass.admitted().await;
         self.vacate(&[device]).await;
         pass

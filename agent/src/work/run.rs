@@ -31,7 +31,7 @@ pub struct Run {
     pub id: i64,
     pub suite: String,
     bundle: String,
-    folder: PathBuf,
+    folder: Folder,
     environment: HashMap<String, String>,
     wanted_runtime: Option<Runtime>,
     pub only_disabled: bool,
@@ -50,6 +50,14 @@ struct Setting {
     /// Where the build's runtime is, and its version if it gave one.
     runtime: Option<(PathBuf, String)>,
 }
+
+pub struct UntouchedCopy {
+    pub checkout: Checkout,
+    _folder: Folder,
+}
+
+/// Dropping it removes it.
+struct Folder(PathBuf);
 
 /// A case to run.
 pub struct Task {
@@ -92,7 +100,7 @@ impl Run {
             suite: lease.suite.clone(),
             bundle: lease.bundle.clone(),
             // The lease's number sets it apart from an earlier copy that is still being removed.
-            folder: scratch.join(format!("run-{}-{}", lease.run, lease.id)),
+            folder: Folder(scratch.join(format!("run-{}-{}", lease.run, lease.id))),
             environment: lease.environment.clone(),
             wanted_runtime: lease.runtime.clone(),
             only_disabled: lease.only_disabled,
@@ -117,28 +125,37 @@ impl Run {
         if self.bundle.is_empty() {
             return Ok(());
         }
-        let check_out = async {
-            let folder = self.folder.join(device.to_string());
-            let sibling =
-                || self.checkouts.iter().find_map(OnceCell::get).map(|it| PathBuf::from(&it.folder));
-            host.cache
-                .check_out(&host.uplink, self.bundle.parse()?, folder, host.place.account.clone(), sibling)
-                .await
-        };
-        self.checkouts[device].get_or_try_init(|| check_out).await.map(drop)
+        let check_out = || self.check_out(host, self.folder.0.join(device.to_string()));
+        self.checkouts[device].get_or_try_init(check_out).await.map(drop)
+    }
+
+    /// A copy of the suite that no case has changed. None for a built-in suite.
+    pub async fn untouched_copy(&self, host: &Host, lease: i64) -> anyhow::Result<Option<UntouchedCopy>> {
+        if self.bundle.is_empty() {
+            return Ok(None);
+        }
+        let folder = Folder(self.folder.0.join(format!("lease-{lease}")));
+        Ok(Some(UntouchedCopy { checkout: self.check_out(host, folder.0.clone()).await?, _folder: folder }))
+    }
+
+    async fn check_out(&self, host: &Host, into: PathBuf) -> anyhow::Result<Checkout> {
+        let sibling = || self.checkouts.iter().find_map(OnceCell::get).map(|it| PathBuf::from(&it.folder));
+        host.cache
+            .check_out(&host.uplink, self.bundle.parse()?, into, host.place.account.clone(), sibling)
+            .await
     }
 
     async fn make_setting(&self, host: &Host, device: usize) -> anyhow::Result<Setting> {
-        let kernel_cache = self.folder.join("kernels");
+        let kernel_cache = self.folder.0.join("kernels");
         host.place.make_folder(&kernel_cache)?;
-        std::fs::set_permissions(&self.folder, PermissionsExt::from_mode(0o755))?;
+        std::fs::set_permissions(&self.folder.0, PermissionsExt::from_mode(0o755))?;
         let environment = self.environment.iter().map(|(name, value)| (name.into(), value.into())).collect();
         let mut overlay = Overlay { environment, kernel_cache };
         let root = match &self.wanted_runtime {
             None => return Ok(Setting { overlay, runtime: None }),
             Some(Runtime::RuntimePath(path)) => PathBuf::from(path),
             Some(Runtime::RuntimeBundle(bundle)) => {
-                let (into, owner) = (self.folder.join("runtime"), host.place.account.clone());
+                let (into, owner) = (self.folder.0.join("runtime"), host.place.account.clone());
                 host.cache.check_out(&host.uplink, bundle.parse()?, into, owner, || None).await?.folder.into()
             }
         };
@@ -210,9 +227,9 @@ fn is_within_caps(&(confirmed, time): &(u32, Duration)) -> bool {
     confirmed < MOST_CONFIRMED && time < MOST_CONFIRMING_TIME
 }
 
-impl Drop for Run {
+impl Drop for Folder {
     fn drop(&mut self) {
-        let folder = std::mem::take(&mut self.folder);
+        let folder = std::mem::take(&mut self.0);
         std::thread::spawn(move || bundle::remove_folder(&folder));
     }
 }

@@ -27,6 +27,9 @@ const DRAINING_TIME: Duration = Duration::from_millis(150);
 /// Hearing of orphans by signal would cost every quick case more than this costs a long one.
 const REAPING_INTERVAL: Duration = Duration::from_millis(50);
 const TAIL_INTERVAL: Duration = Duration::from_secs(1);
+const BUFFER_BYTES: usize = 1 << 16;
+/// The most that Linux lets a user make a pipe hold, by default.
+const PIPE_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
 pub struct Supervisor {
@@ -62,7 +65,7 @@ impl Supervisor {
             .and_then(|()| adapters::spawn(&mut command).map_err(|error| error.to_string()));
         drop(command);
         program.environment.truncate(own_variables);
-        let mut segfaulted = false;
+        let (mut segfaulted, mut has_leftovers) = (false, false);
         let (mut attempts, mut unshareable) = match spawned {
             Err(cause) => {
                 let message = format!("can't start {}: {cause}", program.arguments[0]);
@@ -72,7 +75,7 @@ impl Supervisor {
                 if let Some(id) = child.id().filter(|_| !job.mps_folder.is_empty()) {
                     link.say(Event::Client(id));
                 }
-                self.buffer.resize(1 << 16, 0);
+                self.buffer.resize(BUFFER_BYTES, 0);
                 let mut watch = Watch {
                     link,
                     reader: &mut *reader,
@@ -81,13 +84,23 @@ impl Supervisor {
                     buffer: &mut self.buffer,
                     is_client: !job.mps_folder.is_empty(),
                 };
-                let (status, left_behind) = watch.until_exit(child).await?;
+                let status = watch.until_exit(child).await?;
+                has_leftovers = job.keeps_leftovers && status.success() && processes::has_descendants();
+                let left_behind = if has_leftovers { Vec::new() } else { processes::end_descendants() };
+                watch.read_the_rest(has_leftovers);
                 segfaulted = status.signal() == Some(Signal::SIGSEGV as i32);
                 reader.end(status, &mut transcript);
                 let (mut attempts, unshareable) = transcript.close(status, reader.accepts(status));
-                if let (Some((_, last)), false) = (attempts.last_mut(), left_behind.is_empty()) {
-                    let count = text::plural(left_behind.len(), "leftover program");
-                    last.notes.push(format!("ended {count}: {}", left_behind.join(", ")));
+                if let Some((_, last)) = attempts.last_mut() {
+                    let count = || text::plural(left_behind.len(), "leftover program");
+                    last.notes.extend(
+                        (!left_behind.is_empty())
+                            .then(|| format!("ended {}: {}", count(), left_behind.join(", "))),
+                    );
+                    last.notes.extend(
+                        has_leftovers
+                            .then(|| "what it left running is ended after its fixture's tests".into()),
+                    );
                 }
                 (attempts, unshareable)
             }
@@ -119,7 +132,7 @@ impl Supervisor {
                 unproven,
             }));
         }
-        Ok(Done { unshareable })
+        Ok(Done { unshareable, has_leftovers })
     }
 }
 
@@ -134,16 +147,15 @@ struct Watch<'a> {
 }
 
 impl Watch<'_> {
-    /// Returns how the process ended, and the names of the processes that outlived it.
-    async fn until_exit(&mut self, mut child: Child) -> Result<(ExitStatus, Vec<String>)> {
+    async fn until_exit(&mut self, mut child: Child) -> Result<ExitStatus> {
         let group = Pid::from_raw(child.id().context("the process has no id")? as i32);
         let mut tails = tokio::time::interval_at((Instant::now() + TAIL_INTERVAL / 2).into(), TAIL_INTERVAL);
         let mut reapings =
             tokio::time::interval_at((Instant::now() + REAPING_INTERVAL).into(), REAPING_INTERVAL);
         let (mut open, mut kill_at, mut is_doomed) = (true, None, false);
-        let status = loop {
+        loop {
             tokio::select! {
-                status = child.wait() => break status?,
+                status = child.wait() => return Ok(status?),
                 _ = self.output.readable(), if open => match self.output.try_read(self.buffer) {
                     Err(error) if error.kind() == ErrorKind::WouldBlock => {}
                     Ok(0) | Err(_) => open = false,
@@ -167,13 +179,22 @@ impl Watch<'_> {
                     kill_at = None;
                 }
             }
-        };
-        let left_behind = processes::end_descendants();
-        // Straight from the pipe, since tokio may not have heard yet that there is more.
-        while let Ok(count @ 1..) = nix::unistd::read(self.output.as_fd(), self.buffer) {
-            self.feed(count);
         }
-        Ok((status, left_behind))
+    }
+
+    /// Straight from the pipe, since tokio may not have heard yet that there is more.
+    fn read_the_rest(mut self, has_writers: bool) {
+        // A pipe holds no more than this, and a writer that lives on may never pause.
+        let mut left = PIPE_BYTES;
+        while let Ok(count @ 1..) =
+            nix::unistd::read(self.output.as_fd(), &mut self.buffer[..left.min(BUFFER_BYTES)])
+        {
+            self.feed(count);
+            left -= count;
+        }
+        if has_writers {
+            tokio::spawn(attend_leftovers(self.output));
+        }
     }
 
     /// Readies the process for SIGKILL, and says how long to wait with that.
@@ -192,5 +213,14 @@ impl Watch<'_> {
         for index in self.transcript.take_begun() {
             self.link.say(Event::Started(Started { index: index as u32, ..Started::default() }));
         }
+    }
+}
+
+/// With no reader they would die of SIGPIPE, and a clean-up may wait for one to be reaped.
+async fn attend_leftovers(mut output: pipe::Receiver) {
+    tokio::spawn(async move { tokio::io::copy(&mut output, &mut tokio::io::sink()).await });
+    loop {
+        tokio::time::sleep(REAPING_INTERVAL).await;
+        processes::reap_orphans(Pid::this());
     }
 }

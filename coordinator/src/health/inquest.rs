@@ -23,6 +23,8 @@ const WITNESSES: usize = 3;
 const WITNESSES_NEEDED: usize = 2;
 /// A longer case would hold up the verdict of every run in which it fails.
 const LONGEST_NS: i64 = 60_000_000_000;
+/// A longer one, such as a hang, is tried only in the first of the runs that it fails.
+const LONGEST_KNOWN_NS: i64 = 2_000_000_000;
 /// In one transaction, which keeps other changes of health waiting.
 const HEARINGS_AT_ONCE: i64 = 64;
 
@@ -98,13 +100,6 @@ impl Hearing<'_> {
         self.device.is_expected && fleet.matching(&selector(&self.run, self.device, stage)).any(is_taker)
     }
 
-    async fn open(&self, db: &mut PgConnection, since_lease: i64) -> Result<Inquest> {
-        let mut positions = Vec::new();
-        let failed = suspicions::failed_on(db, &self.run, self.device.id, since_lease, LONGEST_NS).await?;
-        self.choose(&mut positions, failed, SAMPLE);
-        Ok(Inquest { stage: Probe::ExpectingPasses, positions })
-    }
-
     /// A device that took few cases is also given some that its peers passed.
     async fn turn_to_device(&self, db: &mut PgConnection, mut positions: Vec<i32>) -> Result<Inquest> {
         positions.truncate(WITNESSES);
@@ -171,7 +166,7 @@ impl Coordinator {
         let Hearing { run, cases, device } = hearing;
         let next = match suspicion.inquest.as_deref() {
             None if !hearing.has_taker(fleet, Probe::ExpectingPasses) => return Ok(None),
-            None => hearing.open(db, suspicion.first_lease.unwrap_or(0)).await?,
+            None => self.open_inquest(db, hearing, suspicion.first_lease.unwrap_or(0)).await?,
             Some(&Inquest { stage, ref positions }) => {
                 let on_device = stage == Probe::ExpectingFailures;
                 let witnesses =
@@ -196,6 +191,24 @@ impl Coordinator {
             batches: next.positions.iter().map(|&position| (vec![position], handling.clone())).collect(),
         };
         Ok(Some((next, probes)))
+    }
+
+    async fn open_inquest(
+        &self,
+        db: &mut PgConnection,
+        hearing: &Hearing<'_>,
+        since_lease: i64,
+    ) -> Result<Inquest> {
+        let (Hearing { run, device, .. }, mut positions) = (hearing, Vec::new());
+        let mut failed = suspicions::failed_on(db, run, device.id, since_lease, LONGEST_NS).await?;
+        if failed.iter().any(|(_, ns)| *ns > LONGEST_KNOWN_NS) {
+            let ids = self.ids_of(db, run).await?;
+            let lessons = store::lessons::load(db, run, &ids).await?;
+            let is_known = |position: i32| lessons[position as usize % ids.len()].failed_alone.is_some();
+            failed.retain(|&(position, ns)| ns <= LONGEST_KNOWN_NS || !is_known(position));
+        }
+        hearing.choose(&mut positions, failed.into_iter().map(|(position, _)| position).collect(), SAMPLE);
+        Ok(Inquest { stage: Probe::ExpectingPasses, positions })
     }
 
     async fn judge(

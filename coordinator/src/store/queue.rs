@@ -112,6 +112,7 @@ pub struct OpenQueue {
     pub probes: Option<i32>,
     pub is_trial: bool,
     pub is_experiment: bool,
+    pub priority: i16,
     pub runtime: Option<Json<Runtime>>,
     pub env: Json<BTreeMap<String, String>>,
     pub repeats: Option<i32>,
@@ -133,7 +134,7 @@ impl OpenQueue {
 macro_rules! select_open_queues {
     ($rest:literal) => {
         concat!(
-            "SELECT q.*, s.name AS suite, r.case_list_id, r.is_trial, r.is_experiment,
+            "SELECT q.*, s.name AS suite, r.case_list_id, r.is_trial, r.is_experiment, r.priority,
                     nullif(build -> 'runtime', 'null') AS runtime, request -> 'env' AS env,
                     (request ->> 'repeat')::int AS repeats, request -> 'only_disabled' = 'true' AS only_disabled,
                     CASE WHEN source = 'bundle' THEN digest END AS bundle,

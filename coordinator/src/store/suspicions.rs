@@ -109,15 +109,15 @@ pub async fn failed_on(
     device: i32,
     since: i64,
     longest_ns: i64,
-) -> Result<Vec<i32>> {
-    let positions = sqlx::query_scalar(
-        "SELECT position FROM (
+) -> Result<Vec<(i32, i64)>> {
+    let failures = sqlx::query_as(
+        "SELECT position, duration_ns FROM (
              SELECT * FROM attempts WHERE day = $1 AND run_id = $2 AND device_id = $3 AND lease_id >= $4 AND outcome IN (2, 3, 4)
                 AND purpose = 0 AND voided IS NULL AND expectation IS NULL AND duration_ns <= $5 ORDER BY duration_ns LIMIT 200
          ) a WHERE NOT EXISTS (
              SELECT FROM attempts WHERE day = $1 AND run_id = $2 AND position = a.position AND (outcome = 1 OR purpose = 4))",
     );
-    Ok(positions.bind(run.day).bind(run.id).bind(device).bind(since).bind(longest_ns).fetch_all(db).await?)
+    Ok(failures.bind(run.day).bind(run.id).bind(device).bind(since).bind(longest_ns).fetch_all(db).await?)
 }
 
 /// Quick cases that passed on this device's peers.

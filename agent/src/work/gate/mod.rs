@@ -130,6 +130,15 @@ impl<Case> Gate<Case> {
         }
     }
 
+    /// Waits until a running job of this lease has to give way.
+    pub async fn displaces(&self, lease: i64) {
+        let is_displaced = |State { rules, .. }: &State<Case>| {
+            let mut jobs = rules.holders.values().map(|holder| &holder.needs);
+            jobs.any(|job| job.yielding_lease == Some(lease) && rules.is_in_the_way(job)).then_some(())
+        };
+        self.until(is_displaced).await
+    }
+
     pub fn has_room(&self, device: usize) -> bool {
         self.state.borrow().rules.has_room(device)
     }

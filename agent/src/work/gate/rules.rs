@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 /// What a job needs in order to start.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Needs {
     /// The first is the device whose lease it is.
     pub devices: Vec<usize>,
@@ -12,6 +12,18 @@ pub struct Needs {
     pub locks: Vec<String>,
     /// It takes a gap if one comes, but does not hold others back to make one.
     pub polite: bool,
+    /// The job's lease, if that is given up for any other work.
+    pub yielding_lease: Option<i64>,
+}
+
+impl Needs {
+    fn yields(&self) -> bool {
+        self.yielding_lease.is_some()
+    }
+
+    fn insists(&self) -> bool {
+        self.alone && !self.polite && !self.yields()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,18 +74,28 @@ impl Rules {
         self.room()[device] > 0
     }
 
+    /// Whether the job yields, and one that does not is waiting for its devices or clearing them.
+    pub fn is_in_the_way(&self, job: &Needs) -> bool {
+        let clearing = self.holders.values().filter(|holder| holder.overdue).map(|holder| &holder.needs);
+        let meets = |other: &Needs| other.devices.iter().any(|device| job.devices.contains(device));
+        job.yields() && self.waiting.values().chain(clearing).any(|other| !other.yields() && meets(other))
+    }
+
     /// Starts every waiting job that may start, oldest first, and returns them. A job that waits
     /// for empty devices keeps younger ones off them, so it never waits for ever.
     pub fn admit(&mut self) -> Vec<u64> {
         let (mut room, mut admitted) = (self.room(), Vec::new());
         for (&id, needs) in &self.waiting {
+            if self.is_in_the_way(needs) {
+                continue;
+            }
             let fits = |&device: &usize| room[device] >= if needs.alone { self.lanes[device] } else { 1 };
             let is_locked = |lock| self.holders.values().any(|holder| holder.needs.locks.contains(lock));
             if needs.devices.iter().all(fits) && !needs.locks.iter().any(is_locked) {
                 take_room(&mut room, needs, false);
                 self.holders.insert(id, Holder { needs: needs.clone(), overdue: false });
                 admitted.push(id);
-            } else if needs.alone && !needs.polite {
+            } else if needs.insists() {
                 take_room(&mut room, needs, false);
             }
         }
@@ -108,12 +130,13 @@ mod tests {
     const LANES: usize = 2;
 
     fn any_needs() -> impl Strategy<Value = Needs> {
-        (0..3_usize, 0..3_usize, any::<bool>(), any::<bool>(), any::<bool>()).prop_map(
-            |(first, peers, alone, locks, polite)| Needs {
+        (0..3_usize, 0..3_usize, any::<[bool; 3]>(), prop::option::weighted(0.2, Just(1))).prop_map(
+            |(first, peers, [alone, locks, polite], yielding_lease)| Needs {
                 devices: (0..=if alone { peers } else { 0 }).map(|step| (first + step) % 3).collect(),
                 alone,
                 locks: Vec::from_iter(locks.then(|| "lock".into())),
                 polite: polite && alone,
+                yielding_lease,
             },
         )
     }
@@ -146,7 +169,8 @@ mod tests {
                 }
                 for started in rules.admit() {
                     let devices = &rules.holders[&started].needs.devices;
-                    let overtaken = |older: &Needs| older.alone && !older.polite && older.devices.iter().any(|it| devices.contains(it));
+                    let overtaken = |older: &Needs| older.insists() && older.devices.iter().any(|it| devices.contains(it));
+                    prop_assert!(!rules.is_in_the_way(&rules.holders[&started].needs));
                     prop_assert!(!rules.waiting.range(..started).any(|(_, older)| overtaken(older)));
                 }
                 assert_sound(&rules);

@@ -68,9 +68,12 @@ impl<'a> Work<'a> {
             self.host.vacate(&pass.devices).await;
         }
         self.announce().await;
-        let place = Place { host: self.host, devices: &pass.devices, pass: Some(&pass), mps: None };
+        let place = Place {
+            keeps_leftovers: self.set_ups.contains(&*tasks[0].case.name),
+            ..Place::new(self.host, &pass)
+        };
         if tasks[0].case.replay.is_some() || (self.repeats > 1 && !tasks[0].case.is_fixture()) {
-            self.repeat(place, &tasks[0]).await;
+            self.repeat(Place { keeps_leftovers: false, ..place }, &tasks[0]).await;
             return self.leave(pass).await;
         }
         if is_draining() {
@@ -94,6 +97,7 @@ impl<'a> Work<'a> {
         }
         let mut unfinished =
             Vec::from_iter(execution.unfinished().into_iter().map(|tasks| Job::rest(tasks, 1)));
+        self.services.lock().unwrap().extend(execution.service.take());
         drop(execution);
         drop(server);
         if let Some(Ended { task, mut attempt, .. }) = measured {
@@ -118,8 +122,21 @@ impl<'a> Work<'a> {
         }
     }
 
-    /// A probe goes on only while its case ends as expected.
+    /// A probe goes on only while its case ends as expected. It has its own copy of the suite, or what
+    /// other cases did to the device's would pass for a fault of the device.
     async fn repeat(&self, place: Place<'_>, task: &Arc<Task>) {
+        let copy = if self.probe == Probe::None {
+            Ok(None)
+        } else {
+            self.run.untouched_copy(self.host, self.lease).await
+        };
+        let place = match &copy {
+            Ok(copy) => Place { checkout: copy.as_ref().map(|copy| &copy.checkout), ..place },
+            Err(error) => {
+                let attempt = Attempt::new(Outcome::NotRun, format!("can't copy the suite: {error:#}"));
+                return self.reporter.attempt(task, attempt, true).await;
+            }
+        };
         for nth in 1.. {
             let attempt = replay::as_asked(place, task).await;
             let is_expected = match self.probe {
@@ -190,12 +207,7 @@ impl<'a> Work<'a> {
                 () = self.run.out_of_confirmations(), if failure.attempt.voided.is_empty() => return self.reporter.settle(&failure.task).await,
                 () = admitted => {}
             }
-            let place = Place {
-                host: self.host,
-                devices: &pass.devices,
-                pass: (!clears_device).then_some(&pass),
-                mps: None,
-            };
+            let place = Place { pass: (!clears_device).then_some(&pass), ..Place::new(self.host, &pass) };
             let (inquiry, start) =
                 (Inquiry { place, reporter: &self.reporter, failure: &failure }, Instant::now());
             let finding =

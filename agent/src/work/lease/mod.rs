@@ -4,9 +4,9 @@
 mod job;
 mod list;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::io::ErrorKind::{QuotaExceeded, ReadOnlyFilesystem, StorageFull};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use futures::future::join_all;
@@ -19,6 +19,7 @@ use super::Host;
 use super::company::Company;
 use super::execution::Ended;
 use super::gate::Needs;
+use super::pool::Hired;
 use super::reporter::Reporter;
 use super::run::{Run, Task};
 use crate::uplink::Granted;
@@ -51,17 +52,28 @@ pub async fn serve(host: Arc<Host>, device: usize, granted: Granted, queuing: on
         run: &run,
         lease: id,
         is_suspect: lease.suspect,
+        yields: lease.yields,
         probe,
         repeats: if probe == Probe::None { lease.repeats as usize } else { PROBE_REPEATS },
-        case_time: Duration::from_millis(lease.case_ms as u64),
+        // A device asks for other work only once it expects to have room.
+        case_time: Duration::from_millis(if lease.yields { 0 } else { lease.case_ms as u64 }),
+        set_ups: tasks
+            .iter()
+            .flat_map(|task| &task.case.chain)
+            .flat_map(|it| &it.requires)
+            .map(String::as_str)
+            .collect(),
+        services: Mutex::default(),
         reporter,
     };
 
     tokio::select! {
         () = work.carry_out(&tasks, doubts, queuing) => {}
         () = revoked.cancelled() => {}
+        () = host.gate.displaces(id), if work.yields => {}
         () = host.halted.cancelled() => {}
     }
+    join_all(work.services.into_inner().unwrap().into_iter().map(Hired::end)).await;
     work.reporter.close();
 }
 
@@ -84,10 +96,16 @@ struct Work<'a> {
     lease: i64,
     /// A host went down with its cases.
     is_suspect: bool,
+    /// It is given up when other work waits for its device.
+    yields: bool,
     probe: Probe,
     repeats: usize,
     /// Of a lane's time, as expected.
     case_time: Duration,
+    /// The names of the cases that others of the lease require.
+    set_ups: HashSet<&'a str>,
+    /// Workers whose set-ups left processes, which end with the lease.
+    services: Mutex<Vec<Hired>>,
     reporter: Reporter<'a>,
 }
 
@@ -140,7 +158,7 @@ impl Work<'_> {
             }
             // One job stays if the device had room when it came, or work that needs the device
             // cleared would be passed around for ever.
-            let keeps_first = self.host.gate.has_room(self.device);
+            let keeps_first = !self.yields && self.host.gate.has_room(self.device);
             let queue = |(nth, tasks): (usize, Vec<Arc<Task>>)| {
                 let stays = tasks[0].case.chain.is_some() || self.is_suspect || (nth == 0 && keeps_first);
                 let ahead = self.case_time * (nth as u32 / self.host.devices.all[self.device].lanes);
@@ -188,7 +206,8 @@ impl Work<'_> {
 
     fn needs(&self, case: &Case, confirming: bool) -> Needs {
         let alone = confirming || case.isolation() >= Isolation::Exclusive;
-        Needs { devices: self.devices_for(case), alone, locks: case.locks.clone(), polite: confirming }
+        let (devices, yielding_lease) = (self.devices_for(case), self.yields.then_some(self.lease));
+        Needs { devices, alone, locks: case.locks.clone(), polite: confirming, yielding_lease }
     }
 
     async fn announce(&self) {
