@@ -3,6 +3,7 @@
 // the GPU is shared. The rates below make it take about the planned time on an idle Hopper GPU.
 #define CATCH_CONFIG_RUNNER
 #include <catch2/catch.hpp>
+#include <cuda.h>
 #include <cuda_runtime_api.h>
 
 #include <csignal>
@@ -21,6 +22,7 @@ namespace {
 
 constexpr size_t COUNT = 1 << 20;
 constexpr double COPIES_PER_SECOND = 1000, ROUNDS_PER_SECOND = 400000, ALLOCATIONS_PER_SECOND = 250;
+constexpr double CONTEXTS_PER_SECOND = 4.5;
 
 void round_trip(int copies, int rounds) {
   std::vector<int> host(COUNT, 1);
@@ -44,6 +46,20 @@ void allocate(double seconds) {
   }
 }
 
+void use_contexts(double seconds) {
+  REQUIRE(cuInit(0) == CUDA_SUCCESS);
+  for (int nth = 0; nth < 1 + seconds * CONTEXTS_PER_SECOND; ++nth) {
+    CUcontext context = nullptr;
+    CUdeviceptr memory = 0;
+    REQUIRE(cuDevicePrimaryCtxRetain(&context, 0) == CUDA_SUCCESS);
+    REQUIRE(cuCtxPushCurrent(context) == CUDA_SUCCESS);
+    REQUIRE(cuMemAlloc(&memory, COUNT) == CUDA_SUCCESS);
+    REQUIRE(cuMemFree(memory) == CUDA_SUCCESS);
+    REQUIRE(cuCtxPopCurrent(&context) == CUDA_SUCCESS);
+    REQUIRE(cuDevicePrimaryCtxRelease(0) == CUDA_SUCCESS);
+  }
+}
+
 void delay(double seconds) {
   launch_delay(seconds);
   CUDA(cudaDeviceSynchronize());
@@ -59,6 +75,8 @@ void run(const std::string &kind, double seconds) {
   int devices = 0;
   if (kind == "host")
     return;
+  if (kind == "contexts")
+    return use_contexts(seconds);
   CUDA(cudaGetDeviceCount(&devices));
   if (kind == "query")
     return;

@@ -9,14 +9,16 @@ use crate::support::{Farm, say, text};
 
 /// What a case does, its share of the suite, and the range of its work in seconds. The shares and
 /// times follow 500 cases of hip-tests 6.1.2, each timed in a process of its own.
-const MIX: [(&str, f64, f64, f64); 13] = [
+const MIX: [(&str, f64, f64, f64); 14] = [
     ("host", 0.025, 0.0, 0.0),
     ("query", 0.11, 0.0, 0.0),
     ("copy", 0.25, 0.0, 0.03),
-    ("compute", 0.25, 0.005, 0.06),
+    ("compute", 0.22, 0.005, 0.06),
     ("copy", 0.05, 0.06, 0.35),
     ("compute", 0.025, 0.3, 0.9),
-    ("allocate", 0.025, 0.5, 4.5),
+    ("allocate", 0.014, 0.25, 0.8),
+    // As `Unit_hipArray3DCreate_*` do, these make a context for each section, through the driver API.
+    ("contexts", 0.042, 0.4, 4.7),
     ("delay", 0.03, 0.9, 5.0),
     ("skip", 0.13, 0.0, 0.0),
     ("fail", 0.042, 0.0, 0.0),
@@ -37,7 +39,7 @@ fn write_executables(folder: &Path, lists: &[String]) {
     std::fs::write(work.path().join("profile.cpp"), include_str!("profile.cpp")).unwrap();
     std::fs::write(work.path().join("kernels.cu"), include_str!("kernels.cu")).unwrap();
     let compile =
-        ["-arch=native", "-std=c++17", "-I", &headers, "profile.cpp", "kernels.cu", "-o", "profile"];
+        ["-arch=native", "-std=c++17", "-I", &headers, "profile.cpp", "kernels.cu", "-lcuda", "-o", "profile"];
     say(Command::new("nvcc").args(compile).current_dir(work.path())).exits(0);
 
     std::fs::create_dir(folder.join("unit")).unwrap();

@@ -56,8 +56,9 @@ pub fn compare(folder: &Path, settings: &str, jobs: &[usize]) {
     }
     let (_, best) = times.into_iter().min_by(|a, b| a.partial_cmp(b).unwrap()).unwrap();
 
-    let (farm, filters) =
-        (Farm::start(&[]), Vec::from_iter(truth.fails.keys().map(|case| Globs::escape(case))));
+    // That is the default, which the tests' farms turn off.
+    let farm = Farm::start(&["--diagnosis-budget", "30m"]);
+    let filters = Vec::from_iter(truth.fails.keys().map(|case| Globs::escape(case)));
     let mut arguments = vec!["run", "--json", text(folder)];
     arguments.extend(filters.iter().flat_map(|case| ["--filter", case]));
     let shared = "isolation = 'shared'";
