@@ -233,7 +233,7 @@ impl<'a> Execution<'a> {
             Some(Event::Started(_)) if stopped.is_some() => {}
             Some(Event::Started(started)) => self.on_started(started),
             // A broken server may never answer its clients.
-            Some(Event::Tail(_)) if self.is_victim() => {
+            Some(Event::Tail(_)) if self.client.as_ref().is_some_and(Client::is_victim) => {
                 self.hired.as_mut()?.worker().send(Request::Stop(Stop {})).await
             }
             Some(Event::Tail(tail)) => self.show(tail),
@@ -277,7 +277,7 @@ impl<'a> Execution<'a> {
         }
     }
 
-    /// A replay is left as it is, since what its company does to it is the question.
+    /// A replay is not voided, since what its company does to it is the question.
     fn is_victim(&self) -> bool {
         !self.is_replay && self.client.as_ref().is_some_and(Client::is_victim)
     }

@@ -177,7 +177,7 @@ impl Server {
         *log
     }
 
-    fn is_sound(&self) -> bool {
+    pub fn is_sound(&self) -> bool {
         !self.has_lost_client.load(Ordering::Relaxed) && !self.log().has_faulted
     }
 }

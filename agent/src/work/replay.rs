@@ -10,6 +10,7 @@ use hipfarm_proto::{Attempt, Outcome};
 
 use super::company::{Company, Sharing};
 use super::execution::{Execution, Place};
+use super::mps::Server;
 use super::run::Task;
 
 /// Lets replayed neighbours get going before the case does.
@@ -69,7 +70,7 @@ pub async fn in_company(place: Place<'_>, task: &Arc<Task>, company: &Company) -
     };
     // A neighbour is left to finish, since half a case may leave what spoils the next trial.
     let keep_running = async |neighbour: &Arc<Task>| {
-        while !is_over.load(Ordering::Relaxed) {
+        while !is_over.load(Ordering::Relaxed) && place.mps.is_none_or(Server::is_sound) {
             if attempt_of_last(place, std::slice::from_ref(neighbour)).await.outcome() == Outcome::NotRun {
                 break;
             }

@@ -22,8 +22,11 @@ use crate::{processes, runtime};
 
 /// Between SIGTERM, at which a framework says where it was, and SIGKILL.
 const TERM_TIME: Duration = Duration::from_secs(1);
-/// A kernel that outlives its process can break an MPS server. This lets short ones end, and the agent hear first.
-const DRAINING_TIME: Duration = Duration::from_millis(150);
+/// A kernel that outlives its process can break an MPS server. This lets short ones end, and lets the server
+/// log a fault that the process failed of.
+const DRAINING_TIME: Duration = Duration::from_millis(250);
+/// For the agent to hear of a kill before the server does.
+const WARNING_TIME: Duration = Duration::from_millis(20);
 /// Hearing of orphans by signal would cost every quick case more than this costs a long one.
 const REAPING_INTERVAL: Duration = Duration::from_millis(50);
 const TAIL_INTERVAL: Duration = Duration::from_secs(1);
@@ -152,7 +155,7 @@ impl Watch<'_> {
         let mut tails = tokio::time::interval_at((Instant::now() + TAIL_INTERVAL / 2).into(), TAIL_INTERVAL);
         let mut reapings =
             tokio::time::interval_at((Instant::now() + REAPING_INTERVAL).into(), REAPING_INTERVAL);
-        let (mut open, mut kill_at, mut is_doomed) = (true, None, false);
+        let (mut open, mut kill_at, mut is_doomed, mut is_draining) = (true, None, false, false);
         loop {
             tokio::select! {
                 status = child.wait() => return Ok(status?),
@@ -162,7 +165,8 @@ impl Watch<'_> {
                     Ok(count) => {
                         self.feed(count);
                         if self.transcript.is_spoilt() && !std::mem::replace(&mut is_doomed, true) {
-                            kill_at = Some(Instant::now() + self.doom(group));
+                            is_draining = self.is_client && killpg(group, Signal::SIGSTOP).is_ok();
+                            kill_at = Some(Instant::now() + if is_draining { DRAINING_TIME } else { Duration::ZERO });
                         }
                         // A flood of output never has to wait, and must not starve the other branches.
                         tokio::task::coop::consume_budget().await;
@@ -175,8 +179,11 @@ impl Watch<'_> {
                     kill_at = kill_at.or(Some(Instant::now() + TERM_TIME));
                 }
                 () = async { tokio::time::sleep_until(kill_at.unwrap_or_else(Instant::now).into()).await }, if kill_at.is_some() => {
-                    let _ = (killpg(group, Signal::SIGKILL), child.start_kill());
-                    kill_at = None;
+                    kill_at = std::mem::take(&mut is_draining).then(|| Instant::now() + WARNING_TIME);
+                    match kill_at {
+                        Some(_) => self.link.say(Event::Doomed(Stop {})),
+                        None => drop((killpg(group, Signal::SIGKILL), child.start_kill())),
+                    }
                 }
             }
         }
@@ -195,16 +202,6 @@ impl Watch<'_> {
         if has_writers {
             tokio::spawn(attend_leftovers(self.output));
         }
-    }
-
-    /// Readies the process for SIGKILL, and says how long to wait with that.
-    fn doom(&mut self, group: Pid) -> Duration {
-        if !self.is_client {
-            return Duration::ZERO;
-        }
-        self.link.say(Event::Doomed(Stop {}));
-        let _ = killpg(group, Signal::SIGSTOP);
-        DRAINING_TIME
     }
 
     fn feed(&mut self, count: usize) {
