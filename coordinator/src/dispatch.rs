@@ -181,6 +181,7 @@ fn lease(queue: &OpenQueue, seat: &Seat, cases: &[Case], claimed: &Claimed) -> L
         case_ms: handling.case_ms,
         is_last: queue.is_experiment,
         yields: queue.is_experiment && queue.priority == Priority::Idle as i16,
+        fails_fast: queue.fail_fast,
         environment: queue.env.0.clone().into_iter().collect(),
         runtime: queue.runtime.as_deref().map(|runtime| match runtime {
             Runtime::Bundle(bundle) => wire::lease::Runtime::RuntimeBundle(bundle.to_string()),

@@ -35,6 +35,7 @@ pub struct Run {
     environment: HashMap<String, String>,
     wanted_runtime: Option<Runtime>,
     pub only_disabled: bool,
+    pub fails_fast: bool,
     /// Set once a run with variables or a runtime of its own has been prepared.
     setting: OnceCell<Setting>,
     /// One for each device, so that cases on different devices never meet in a working directory.
@@ -104,6 +105,7 @@ impl Run {
             environment: lease.environment.clone(),
             wanted_runtime: lease.runtime.clone(),
             only_disabled: lease.only_disabled,
+            fails_fast: lease.fails_fast,
             setting: OnceCell::new(),
             checkouts: vec![OnceCell::new(); devices],
             confirming: watch::Sender::default(),

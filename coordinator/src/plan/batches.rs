@@ -116,6 +116,15 @@ fn rotation(cases: &[Case], lessons: &[Lesson]) -> HashSet<usize> {
     proven.iter().take(proven.len().div_ceil(FRESH_ROTATION)).map(|(_, index)| *index).collect()
 }
 
+/// What a process takes by itself. Not the least that any case took, since a few never open the GPU.
+fn start_up_ns(lessons: &[Lesson]) -> u64 {
+    let mut fresh_ns = Vec::from_iter(lessons.iter().filter_map(|lesson| lesson.fresh_ns));
+    match fresh_ns.len() {
+        0 => 0,
+        count => *fresh_ns.select_nth_unstable(count / 4).1,
+    }
+}
+
 fn terms_for(index: usize, case: &Case, lesson: &Lesson, occasion: Occasion, rotated: bool) -> Terms {
     let mut isolation = case.isolation().max(lesson.isolation(occasion));
     if occasion.bundle.is_some() && (rotated || lesson.proven_fresh.is_none()) {
@@ -139,7 +148,8 @@ fn terms_for(index: usize, case: &Case, lesson: &Lesson, occasion: Occasion, rot
 /// `lessons` has an element for each case.
 pub fn cut(cases: &[Case], lessons: &[Lesson], occasion: Occasion, capacity: Capacity) -> Vec<Batch> {
     let rotated = rotation(cases, lessons);
-    let start_up_ns = lessons.iter().filter_map(|lesson| lesson.fresh_ns).min().unwrap_or(0);
+    let start_up_ns = start_up_ns(lessons);
+    let mut follows_break = false;
     let has_history = lessons.iter().any(|lesson| *lesson != Lesson::default());
     let mut chains = BTreeMap::<u32, Batch>::new();
     let mut pools = BTreeMap::<(Terms, Option<&str>), Vec<Item>>::new();
@@ -151,7 +161,7 @@ pub fn cut(cases: &[Case], lessons: &[Lesson], occasion: Occasion, capacity: Cap
             + match shares {
                 true => lesson
                     .shared_ns
-                    .or(lesson.fresh_ns.map(|ns| ns - start_up_ns))
+                    .or(lesson.fresh_ns.map(|ns| ns.saturating_sub(start_up_ns)))
                     .unwrap_or(UNKNOWN_SHARED_NS),
                 false => lesson.fresh_ns.or(lesson.shared_ns).unwrap_or(capacity.guess_ns(terms.isolation)),
             };
@@ -168,8 +178,9 @@ pub fn cut(cases: &[Case], lessons: &[Lesson], occasion: Occasion, capacity: Cap
             pools.entry((terms, executable)).or_default().push(Item {
                 index: index as u32,
                 cost_ns,
-                first: lesson.needs(occasion) == Some(Apart::First),
+                first: shares && std::mem::take(&mut follows_break),
             });
+            follows_break |= lesson.needs(occasion) == Some(Apart::Fresh);
         }
     }
 
@@ -288,6 +299,16 @@ mod tests {
     }
 
     #[test]
+    fn the_cases_after_one_that_minds_company_start_a_new_process() {
+        let mut lessons =
+            [1, 5, 5, 5, 5, 5].map(|plan| Lesson { proven_fresh: Some(plan), ..Lesson::default() });
+        lessons[3].apart = Some((Apart::Fresh, 9));
+        let batches = cut(&vec![case(0, Isolation::Shared); 6], &lessons, OCCASION, ONE_GPU);
+        let shared = batches.iter().filter(|it| it.terms.isolation == Isolation::Shared);
+        assert_eq!(Vec::from_iter(shared.map(|it| it.cases.clone())), [[1, 2], [4, 5]]);
+    }
+
+    #[test]
     fn a_failure_is_known_only_for_the_same_bundle() {
         let failed = [7, 8].map(|bundle| Lesson { failed_alone: Some(bundle), ..Lesson::default() });
         let batches = cut(&vec![case(0, Isolation::Fresh); 2], &failed, OCCASION, ONE_GPU);
@@ -311,8 +332,7 @@ mod tests {
         let duration = || prop::option::of(0..20_000 * MS);
         (0..3_u8, 0..4, duration(), duration(), prop::option::of(0..3_i64), 0..9_usize).prop_map(
             |(group, isolation, fresh_ns, shared_ns, proven_fresh, apart)| {
-                let apart =
-                    [Apart::First, Apart::Fresh, Apart::Exclusive].get(apart).map(|apart| (*apart, 9));
+                let apart = [Apart::Fresh, Apart::Exclusive].get(apart).map(|apart| (*apart, 9));
                 let lesson = Lesson { fresh_ns, shared_ns, proven_fresh, apart, ..Lesson::default() };
                 (case(group, Isolation::try_from(isolation).unwrap()), lesson)
             },
@@ -337,7 +357,7 @@ mod tests {
                     prop_assert!(batch.terms.isolation >= cases[index].isolation().max(lessons[index].isolation(OCCASION)));
                     if batch.terms.isolation == Isolation::Shared {
                         prop_assert!(lessons[index].proven_fresh.is_some());
-                        prop_assert!(lessons[index].needs(OCCASION).is_none() || index == batch.cases[0] as usize);
+                        prop_assert!(lessons[index].needs(OCCASION).is_none());
                         prop_assert_eq!(&cases[index].group, &cases[batch.cases[0] as usize].group);
                     }
                 }

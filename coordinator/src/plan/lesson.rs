@@ -29,8 +29,7 @@ pub struct Lesson {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Apart {
-    /// No case before it in its process. That is as good as a process of its own, and others may follow.
-    First,
+    /// A process of its own. The cases after it start another, as they did when it failed.
     Fresh,
     Exclusive,
 }
@@ -104,7 +103,6 @@ impl Lesson {
         let passed_beside_others =
             counted().any(|seen| !seen.trial.outcome.is_failure() && seen.had_neighbours);
         let failed_beside_others = failures().next_back().is_some_and(|seen| seen.had_neighbours);
-        let failed_after_others = failures().next_back().is_some_and(|seen| seen.had_predecessors);
         let needed = match verdict {
             _ if attempts.iter().any(|seen| seen.measured) => Apart::Exclusive,
             _ if self.failed_alone.is_none()
@@ -115,7 +113,6 @@ impl Lesson {
                 Apart::Exclusive
             }
             Verdict::OrderDependent if failed_beside_others && !passed_beside_others => Apart::Exclusive,
-            Verdict::OrderDependent if failed_after_others => Apart::First,
             Verdict::Flaky if failed_beside_others => Apart::Exclusive,
             Verdict::OrderDependent | Verdict::Flaky => Apart::Fresh,
             _ => return,
@@ -135,7 +132,7 @@ impl Lesson {
 
     pub fn isolation(&self, occasion: Occasion) -> Isolation {
         match self.needs(occasion) {
-            None | Some(Apart::First) => Isolation::Shared,
+            None => Isolation::Shared,
             Some(Apart::Fresh) => Isolation::Fresh,
             Some(Apart::Exclusive) => Isolation::Exclusive,
         }

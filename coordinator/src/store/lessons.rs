@@ -11,8 +11,8 @@ use crate::plan::lesson::{Apart, Lesson};
 use crate::{Error, Result};
 
 const STRETCH: i32 = 256;
-/// By their stored numbers.
-const APARTS: [Apart; 3] = [Apart::First, Apart::Fresh, Apart::Exclusive];
+/// By their stored numbers, of which two mean the same.
+const APARTS: [Apart; 3] = [Apart::Fresh, Apart::Fresh, Apart::Exclusive];
 
 #[derive(Message)]
 struct Stretch {

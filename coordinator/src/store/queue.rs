@@ -113,6 +113,7 @@ pub struct OpenQueue {
     pub is_trial: bool,
     pub is_experiment: bool,
     pub priority: i16,
+    pub fail_fast: bool,
     pub runtime: Option<Json<Runtime>>,
     pub env: Json<BTreeMap<String, String>>,
     pub repeats: Option<i32>,
@@ -134,7 +135,7 @@ impl OpenQueue {
 macro_rules! select_open_queues {
     ($rest:literal) => {
         concat!(
-            "SELECT q.*, s.name AS suite, r.case_list_id, r.is_trial, r.is_experiment, r.priority,
+            "SELECT q.*, s.name AS suite, r.case_list_id, r.is_trial, r.is_experiment, r.priority, r.fail_fast,
                     nullif(build -> 'runtime', 'null') AS runtime, request -> 'env' AS env,
                     (request ->> 'repeat')::int AS repeats, request -> 'only_disabled' = 'true' AS only_disabled,
                     CASE WHEN source = 'bundle' THEN digest END AS bundle,

@@ -143,6 +143,16 @@ impl<Case> Gate<Case> {
         self.state.borrow().rules.has_room(device)
     }
 
+    /// Whether such a case is running on the device.
+    pub fn runs(&self, device: usize, is_such: impl Fn(&Case) -> bool) -> bool {
+        let state = self.state.borrow();
+        state
+            .rules
+            .holders_of(device)
+            .filter_map(|(id, _)| state.windows.get(&id))
+            .any(|it| is_such(&it.case))
+    }
+
     pub fn idle_for(&self, device: usize) -> Duration {
         let state = self.state.borrow();
         if state.rules.holders_of(device).next().is_some() {

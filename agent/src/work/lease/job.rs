@@ -19,6 +19,8 @@ use crate::work::run::Task;
 
 /// How long a confirmation waits for its device to fall idle, before it has the device cleared.
 const POLITE_WAIT: Duration = Duration::from_secs(60);
+/// Clearing a device wastes it. So while the run has other cases there, and can't end anyway, the wait is longer.
+const LONGEST_POLITE_WAIT: Duration = Duration::from_secs(600);
 /// A signal to all of a host's processes may reach a case a moment before it reaches the agent.
 const SIGNAL_LAG: Duration = Duration::from_millis(20);
 
@@ -190,22 +192,26 @@ impl<'a> Work<'a> {
         is_doubtful.then_some(ended)
     }
 
+    async fn wait_politely(&self, pass: &mut Pass<'a, Arc<Task>>) {
+        let (_waiting, since) = (self.host.uplink.waiting(self.lease), Instant::now());
+        while tokio::time::timeout(START_WITHIN, pass.admitted()).await.is_err() {
+            let can_wait =
+                !self.run.fails_fast && self.host.gate.runs(self.device, |task| task.run.id == self.run.id);
+            if since.elapsed() >= if can_wait { LONGEST_POLITE_WAIT } else { POLITE_WAIT } {
+                pass.insist();
+            }
+        }
+    }
+
     pub(super) async fn look_into(&self, failure: Ended) {
         for clears_device in [false, true].into_iter().filter(|clears| *clears || failure.may_be_spoilt()) {
             let mut pass = self.host.gate.queue(self.needs(&failure.task.case, clears_device));
-            let admitted = async {
-                let _waiting = self.host.uplink.waiting(self.lease);
-                if tokio::time::timeout(POLITE_WAIT, pass.admitted()).await.is_err() {
-                    pass.insist();
-                    pass.admitted().await;
-                }
-            };
             // A voided attempt is no answer, so it has to be made again whatever that costs.
             tokio::select! {
                 biased;
                 () = self.host.draining.cancelled() => return,
                 () = self.run.out_of_confirmations(), if failure.attempt.voided.is_empty() => return self.reporter.settle(&failure.task).await,
-                () = admitted => {}
+                () = self.wait_politely(&mut pass) => {}
             }
             let place = Place { pass: (!clears_device).then_some(&pass), ..Place::new(self.host, &pass) };
             let (inquiry, start) =
