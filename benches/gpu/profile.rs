@@ -38,8 +38,17 @@ fn write_executables(folder: &Path, lists: &[String]) {
         std::env::var("CATCH2_2").map_or("/usr/include".into(), |prefix| format!("{prefix}/include"));
     std::fs::write(work.path().join("profile.cpp"), include_str!("profile.cpp")).unwrap();
     std::fs::write(work.path().join("kernels.cu"), include_str!("kernels.cu")).unwrap();
-    let compile =
-        ["-arch=native", "-std=c++17", "-I", &headers, "profile.cpp", "kernels.cu", "-lcuda", "-o", "profile"];
+    let compile = [
+        "-arch=native",
+        "-std=c++17",
+        "-I",
+        &headers,
+        "profile.cpp",
+        "kernels.cu",
+        "-lcuda",
+        "-o",
+        "profile",
+    ];
     say(Command::new("nvcc").args(compile).current_dir(work.path())).exits(0);
 
     std::fs::create_dir(folder.join("unit")).unwrap();

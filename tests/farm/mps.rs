@@ -91,6 +91,31 @@ fn a_fault_is_held_against_the_process_that_made_it_and_no_other() {
 }
 
 #[test]
+fn a_victim_that_fails_before_the_server_logs_the_fault_is_voided_too() {
+    let (farm, _mps) = farm_with_mps();
+    let faults = r#"
+        if [ "$CUDA_MPS_PIPE_DIRECTORY" ] && [ ! -e $STATE/faulted ]; then
+            if is A.n1; then
+                touch $STATE/culprit
+                until [ -e $STATE/victim ]; do sleep 0.02; done
+                echo "Client {PID: $$, Context ID: 1} encountered a fatal GPU error." > $CUDA_MPS_PIPE_DIRECTORY/news
+                touch $STATE/faulted
+                fail 'illegal access'
+            elif is B.n0; then
+                until [ -e $STATE/culprit ]; do sleep 0.02; done
+                touch $STATE/victim
+                fail 'illegal access'
+            else
+                sleep 600
+            fi
+        fi"#;
+    let suite = farm.stand_in_suite("a", &[("A", 2), ("B", 2)], faults);
+    farm.run(&[&suite]).exits(0);
+    let report = farm.run(&[&suite]).exits(1).report();
+    report.assert_verdicts(&[(Passed, &["A.n0", "B.n0", "B.n1"]), (Flaky, &["A.n1"])]);
+}
+
+#[test]
 fn after_a_client_is_killed_a_fault_is_held_against_nobody_and_stuck_clients_run_again() {
     let (farm, _mps) = farm_with_mps();
     let faults = r#"

@@ -24,7 +24,7 @@ use crate::{processes, runtime};
 const TERM_TIME: Duration = Duration::from_secs(1);
 /// A kernel that outlives its process can break an MPS server. This lets short ones end, and lets the server
 /// log a fault that the process failed of.
-const DRAINING_TIME: Duration = Duration::from_millis(250);
+const DRAINING_TIME: Duration = Duration::from_millis(500);
 /// For the agent to hear of a kill before the server does.
 const WARNING_TIME: Duration = Duration::from_millis(20);
 /// Hearing of orphans by signal would cost every quick case more than this costs a long one.
