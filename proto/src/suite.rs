@@ -44,7 +44,7 @@ pub struct Config {
     /// Globs, relative to the suite's folder.
     #[serde(default)]
     pub executables: Vec<String>,
-    /// Passed to each of the executables.
+    /// Passed to each of the executables, or to `ctest` when it lists.
     #[serde(default)]
     pub args: Vec<String>,
     #[serde(default)]
@@ -142,7 +142,7 @@ impl Config {
         check_name(&self.name)?;
         if matches!(kind, Framework::Ctest | Framework::Command) {
             require!(self.executables.is_empty(), "kind \"{kind}\" takes no `executables`");
-            require!(self.args.is_empty(), "kind \"{kind}\" takes no `args`");
+            require!(self.args.is_empty() || kind == Framework::Ctest, "kind \"{kind}\" takes no `args`");
         } else {
             require!(
                 !self.executables.is_empty(),

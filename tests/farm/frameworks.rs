@@ -319,7 +319,7 @@ fn ctest() {
         ),
         (Passed, &["sets_up", "uses_a_fixture", "cleans_up", "ends_no_line", "links_by_rpath"]),
         (Passed, &["starts_a_service", "uses_a_service", "stops_one_service"]),
-        (Failed, &["fails_by_a_windows_line", "lacks_its_directory"]),
+        (Failed, &["fails_by_a_windows_line", "lacks_its_directory", "links_a_namesake"]),
         (
             Failed,
             &["is_missing", "fails", "will_fail_but_passes", "fails_and_then_skips", "lacks_its_pattern"],
@@ -359,6 +359,30 @@ fn ctest() {
         .assert_verdicts(&[(Passed, &["links_a_library"])]);
     let report = farm.run(&["--suite", &name, "--filter", "uses_a_fixture"]).exits(0).report();
     report.assert_verdicts(&[(Passed, &["sets_up", "uses_a_fixture", "cleans_up"])]);
+}
+
+#[test]
+fn a_build_of_several_configurations_needs_one_named() {
+    let (farm, folder) = (Farm::simulating(1), tempfile::tempdir().unwrap());
+    let tests = r#"add_test(plain true)
+        if(CTEST_CONFIGURATION_TYPE MATCHES "^Debug$")
+          add_test(built false)
+        else()
+          add_test(built NOT_AVAILABLE)
+        endif()"#;
+    std::fs::write(folder.path().join("CTestTestfile.cmake"), tests).unwrap();
+    let run = |args: &str| {
+        std::fs::write(
+            folder.path().join("hipfarm.toml"),
+            format!("name = 'a'\nkind = 'ctest'\nargs = [{args}]"),
+        )
+        .unwrap();
+        farm.run(&[text(folder.path())])
+    };
+    for args in ["", "'-C', 'Debgu'"] {
+        run(args).exits(3).complains(&["1 of its 2 tests need one of the build's configurations"]);
+    }
+    run("'-C', 'Debug'").exits(1).report().assert_verdicts(&[(Passed, &["plain"]), (Failed, &["built"])]);
 }
 
 #[test]

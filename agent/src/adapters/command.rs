@@ -96,7 +96,6 @@ pub fn launch(suite: &Suite, command: &Command) -> Result<Launch> {
         countdown: Search::new(&command.countdown_patterns)?,
         countdown_time: Duration::from_millis(command.countdown_ms),
         countdown_start: None,
-        ends_line: true,
     };
     Ok(Launch { program, reader: Box::new(reader), cases: 1 })
 }
@@ -113,7 +112,6 @@ struct Rules {
     countdown: Search,
     countdown_time: Duration,
     countdown_start: Option<Instant>,
-    ends_line: bool,
 }
 
 impl Rules {
@@ -157,7 +155,6 @@ impl Reader for Rules {
 
     fn feed(&mut self, output: &[u8], _: &mut Transcript) {
         [&mut self.pass, &mut self.fail, &mut self.skip].into_iter().for_each(|search| search.feed(output));
-        self.ends_line = output.ends_with(b"\n");
         if self.countdown_start.is_none() {
             self.countdown.feed(output);
             self.countdown_start = self.countdown.found().map(|_| Instant::now());
@@ -165,10 +162,7 @@ impl Reader for Rules {
     }
 
     fn end(&mut self, status: ExitStatus, transcript: &mut Transcript) {
-        // As CTest does before it matches.
-        if !self.ends_line {
-            self.feed(b"\n", transcript);
-        }
+        [&mut self.pass, &mut self.fail, &mut self.skip].into_iter().for_each(Search::finish);
         if self.countdown_start.is_some_and(|start| start.elapsed() > self.countdown_time) {
             transcript.finish(Attempt::new(Outcome::TimedOut, "it ran past its TIMEOUT_AFTER_MATCH"));
         } else if let Some(code) = status.code() {

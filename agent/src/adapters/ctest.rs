@@ -5,13 +5,14 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use hipfarm_proto::suite::{Config, FOLDER_VARIABLE};
+use hipfarm_proto::suite::{CONFIG_FILE, Config, FOLDER_VARIABLE};
 use hipfarm_proto::wire::case::Launch as How;
 use hipfarm_proto::wire::{Chain, Command, Skip};
 use hipfarm_proto::{Case, Isolation};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::suite::Answer;
 use super::{Program, Suite, patterns};
 
 pub const TEST_FILE: &str = "CTestTestfile.cmake";
@@ -60,16 +61,13 @@ fn texts(list: &Value) -> Vec<String> {
 
 pub async fn list(suite: &Suite, config: &Config) -> Result<Vec<Case>> {
     ensure!(suite.folder.join(TEST_FILE).exists(), "there is no {TEST_FILE} in the suite's folder");
-    let program =
-        Program { arguments: vec!["ctest".into(), "--show-only=json-v1".into()], ..Program::default() };
-    let answer =
-        suite.ask(&program).await.context("ctest (from the package cmake) is needed on the agents")?;
-    let answer = answer.succeeded(&format!("ctest to list {TEST_FILE}"))?;
+    let answer = ask(suite, "--show-only=json-v1").await?;
     let text = answer.text();
     // A test file may print before the document starts.
     let document = text.find("{\n").map_or("", |start| &text[start..]);
     let Listing { tests } =
         serde_json::from_str(document).map_err(|_| answer.unlike("a list of tests from ctest"))?;
+    check_configuration(suite, tests.len()).await?;
     let mut cases = tests
         .iter()
         .map(|test| case(suite, config, test).with_context(|| test.name.clone()))
@@ -85,6 +83,33 @@ pub async fn list(suite: &Suite, config: &Config) -> Result<Vec<Case>> {
     }
     chain(&tests, &mut cases)?;
     Ok(cases)
+}
+
+async fn ask(suite: &Suite, option: &str) -> Result<Answer> {
+    let arguments = [&["ctest".into()], &suite.checkout.arguments[..], &[option.into()]].concat();
+    let answer = suite.ask(&Program { arguments, ..Program::default() }).await;
+    answer
+        .context("ctest (from the package cmake) is needed on the agents")?
+        .succeeded(&format!("ctest to list {TEST_FILE}"))
+}
+
+/// In a build of several configurations, CTest fails the tests that the chosen one lacks. Its JSON leaves them out.
+async fn check_configuration(suite: &Suite, listed: usize) -> Result<()> {
+    let files =
+        walkdir::WalkDir::new(&suite.folder).into_iter().flatten().filter(|it| it.file_name() == TEST_FILE);
+    if !files.flat_map(|file| std::fs::read_to_string(file.path())).any(|text| text.contains("NOT_AVAILABLE"))
+    {
+        return Ok(());
+    }
+    let answer = ask(suite, "--show-only").await?;
+    let total = answer.text().lines().find_map(|line| line.strip_prefix("Total Tests: ")?.parse().ok());
+    let total: usize = total.ok_or_else(|| answer.unlike("a count of tests from ctest"))?;
+    ensure!(
+        total <= listed,
+        "{} of its {total} tests need one of the build's configurations; name it in {CONFIG_FILE}, as in args = [\"-C\", \"Release\"]",
+        total - listed
+    );
+    Ok(())
 }
 
 fn case(suite: &Suite, config: &Config, test: &Test) -> Result<Case> {

@@ -3,7 +3,7 @@
 use std::process::ExitStatus;
 use std::sync::LazyLock;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use hipfarm_proto::suite::Config;
 use hipfarm_proto::wire::case::Launch as How;
 use hipfarm_proto::wire::{Executable, Skip};
@@ -28,6 +28,9 @@ struct Named {
 }
 
 pub async fn list(suite: &Suite, config: &Config, path: &str) -> Result<Vec<Case>> {
+    let is_shard = suite.checkout.environment.contains_key("GTEST_TOTAL_SHARDS")
+        || std::env::var_os("GTEST_TOTAL_SHARDS").is_some();
+    ensure!(!is_shard, "GTEST_TOTAL_SHARDS is set, but the farm shares out the cases itself");
     // A file, because a suite's own main may print anything.
     let file = tempfile::NamedTempFile::new()?;
     let to_file = format!("--gtest_output=json:{}", file.path().display());
@@ -118,9 +121,10 @@ impl State {
         if self.running.take_if(|running| name.strip_prefix(running.as_str()).is_some_and(names_it)).is_some()
         {
             self.is_complaining = false;
-            // A complaint in a case that passes is its class's set-up's, and explains the exit status.
-            let has_passed_alone = outcome == Outcome::Passed && self.lone.is_some();
-            let message = if has_passed_alone { String::new() } else { std::mem::take(&mut self.message) };
+            // A complaint in a case that does not fail is its class's set-up's, and explains the exit status.
+            let keeps_message = outcome != Outcome::Failed && self.lone.is_some();
+            let message =
+                if keeps_message { self.message.clone() } else { std::mem::take(&mut self.message) };
             let attempt =
                 Attempt::new(outcome, if outcome == Outcome::Passed { String::new() } else { message });
             transcript.finish(std::mem::take(&mut self.remarks).apply(attempt));

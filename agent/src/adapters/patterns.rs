@@ -82,6 +82,11 @@ impl Search {
         }
     }
 
+    /// Ends a last line that has no end, and leaves its carriage returns, as CTest does.
+    pub fn finish(&mut self) {
+        self.window.extend(self.window.last().is_some_and(|last| *last != b'\n').then_some(b'\n'));
+    }
+
     /// At the end of the stream, the pattern that was found.
     pub fn found(&self) -> Option<&str> {
         let in_window =

@@ -75,31 +75,16 @@ impl Suite {
         let directory = self.folder.join(self.expand(&program.directory));
         let name = self.expand(&program.arguments[0]);
         let path = if name.contains('/') { directory.join(name) } else { name.into() };
-        let mut command = Command::new(&path);
+        let mut command = Command::new(path);
         command
             .args(program.arguments[1..].iter().map(|argument| self.expand(argument)))
             .args(&program.farm_arguments);
         command.env("HIPFARM_SUITE", &self.folder).env("PWD", &directory).current_dir(directory);
-        let mut library_path = std::env::var("LD_LIBRARY_PATH").ok();
-        for (name, value) in
-            self.variables(program).map(|(name, value)| (name, value.map(|it| self.expand(it))))
-        {
-            match &value {
-                Some(value) => command.env(name, value),
+        for (name, value) in self.variables(program) {
+            match value {
+                Some(value) => command.env(name, self.expand(value)),
                 None => command.env_remove(name),
             };
-            if name == "LD_LIBRARY_PATH" {
-                library_path = value;
-            }
-        }
-        if !self.checkout.library_folders.is_empty() {
-            // These stand in for RUNPATH, so they come after the user's path, and the program's own first.
-            let own = bundle::library_folders(&path, &self.checkout.origin, &self.checkout.folder);
-            let folders = library_path.into_iter().filter(|it| !it.is_empty()).chain(own);
-            command.env(
-                "LD_LIBRARY_PATH",
-                folders.chain(self.checkout.library_folders.clone()).collect::<Vec<_>>().join(":"),
-            );
         }
         command
     }

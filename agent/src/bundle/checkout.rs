@@ -9,7 +9,7 @@ use hipfarm_proto::bundle::{Bundle, Entry};
 use hipfarm_proto::suite::{Config, Framework};
 use hipfarm_proto::wire::Checkout;
 
-use super::relocate;
+use super::{relocate, search_path};
 use crate::Account;
 
 /// Executables from this size are the bulk of a suite and no case writes to them, so the copies of
@@ -42,7 +42,6 @@ pub fn unpack(
     fs::set_permissions(into, Permissions::from_mode(0o700))?;
     into.parent().map_or(Ok(()), |run| fs::set_permissions(run, Permissions::from_mode(0o755)))?;
     let folder = into.canonicalize()?.to_string_lossy().into_owned();
-    let mut library_folders = Vec::new();
     // Paths sort after their parents.
     for (name, entry) in &bundle.entries {
         let path = into.join(name);
@@ -59,13 +58,11 @@ pub fn unpack(
             Entry::File { digest, .. } => fs::copy(cache.join(digest.to_string()), &path).map(drop),
         };
         made.with_context(|| format!("can't unpack {name}"))?;
-        if matches!(entry, Entry::File { mode, .. } if mode & 0o111 != 0) {
-            let moved = relocate::library_folders(&path, &bundle.origin, &folder);
-            if !moved.is_empty() {
-                relocate::strike_rpath(&path, &bundle.origin)
-                    .with_context(|| format!("can't relocate {name}"))?;
-            }
-            library_folders.extend(moved);
+    }
+    for (name, entry) in &bundle.entries {
+        if matches!(entry, Entry::File { mode, .. } if mode & 0o111 != 0 || name.contains(".so")) {
+            search_path::relocate(into, name, &bundle.origin)
+                .with_context(|| format!("can't relocate {name}"))?;
         }
     }
     if config.kind == Framework::Ctest {
@@ -79,9 +76,7 @@ pub fn unpack(
         owner.map_or(Ok(()), |owner| owner.give(&into.join(name)))?;
     }
     owner.map_or(Ok(()), |owner| owner.give(into))?;
-    library_folders.sort();
-    library_folders.dedup();
-    Ok(Checkout { folder, origin: bundle.origin, library_folders, ..configured(bundle.config, config) })
+    Ok(Checkout { folder, origin: bundle.origin, ..configured(bundle.config, config) })
 }
 
 /// The part of a checkout that comes from `hipfarm.toml`.

@@ -5,8 +5,9 @@ mod cache;
 mod checkout;
 mod pack;
 mod relocate;
+mod search_path;
 
 pub use cache::Cache;
 pub use checkout::{configured, remove_folder};
 pub use pack::{pack, pack_runtime, read_config};
-pub use relocate::{library_folders, replace_folder};
+pub use relocate::replace_folder;

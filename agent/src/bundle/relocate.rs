@@ -1,18 +1,10 @@
-//! A build leaves its folder's absolute path in executables and CTest's files. Followed as it is,
+//! A build leaves its folder's absolute path in CTest's files. Followed as it is,
 //! that path would lead to nothing on another host, and on the same host to a newer build.
 
-use std::fs::{self, File};
-use std::os::unix::fs::FileExt;
+use std::fs;
 use std::path::Path;
 
-use elf::ElfStream;
-use elf::abi::{DT_RPATH, DT_RUNPATH};
-use elf::endian::AnyEndian;
-
 use crate::adapters::TEST_FILE;
-
-/// In place of its first slash, it makes a folder of an RPATH one that does not exist.
-const STRUCK_OUT: &str = "\x01";
 
 /// Replaces `old` where it is a whole path or the start of one, as in `-I/build/lib`, but not in `/build2`.
 pub fn replace_folder(text: &str, old: &str, new: &str) -> String {
@@ -28,51 +20,6 @@ pub fn replace_folder(text: &str, old: &str, new: &str) -> String {
         }
     }
     replaced + &text[copied..]
-}
-
-/// Where the folders of the program's RUNPATH or RPATH that were inside `origin` are now.
-pub fn library_folders(program: &Path, origin: &str, folder: &str) -> Vec<String> {
-    let moved = |old: &str| Some(replace_folder(old, origin, folder)).filter(|new| new != old);
-    let folders = SearchPath::of(program).map(|path| path.folders.replace(STRUCK_OUT, "/"));
-    folders.unwrap_or_default().split(':').filter_map(moved).collect()
-}
-
-/// An RPATH outranks `LD_LIBRARY_PATH`, so its folders inside `origin` are struck out of the program itself.
-pub fn strike_rpath(program: &Path, origin: &str) -> std::io::Result<()> {
-    let Some(SearchPath { folders, mut offset, is_rpath: true }) = SearchPath::of(program) else {
-        return Ok(());
-    };
-    for folder in folders.split(':') {
-        if origin.len() > 1 && Path::new(folder).starts_with(origin) {
-            File::options().write(true).open(program)?.write_all_at(STRUCK_OUT.as_bytes(), offset)?;
-        }
-        offset += folder.len() as u64 + 1;
-    }
-    Ok(())
-}
-
-/// Where a program tells the loader to look for libraries.
-struct SearchPath {
-    folders: String,
-    /// Of that text in the file.
-    offset: u64,
-    is_rpath: bool,
-}
-
-impl SearchPath {
-    fn of(program: &Path) -> Option<SearchPath> {
-        let mut elf = ElfStream::<AnyEndian, _>::open_stream(File::open(program).ok()?).ok()?;
-        let dynamic = elf.dynamic().ok()??;
-        let entry =
-            [DT_RUNPATH, DT_RPATH].into_iter().find_map(|tag| dynamic.iter().find(|it| it.d_tag == tag))?;
-        let strings = *elf.section_header_by_name(".dynstr").ok()??;
-        let folders = elf.section_data_as_strtab(&strings).ok()?.get(entry.d_val() as usize).ok()?.into();
-        Some(SearchPath {
-            folders,
-            offset: strings.sh_offset + entry.d_val(),
-            is_rpath: entry.d_tag == DT_RPATH,
-        })
-    }
 }
 
 /// Points those of the files in `folder` that CTest reads at it.

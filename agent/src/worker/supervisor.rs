@@ -88,7 +88,8 @@ impl Supervisor {
                     is_client: !job.mps_folder.is_empty(),
                 };
                 let status = watch.until_exit(child).await?;
-                has_leftovers = job.keeps_leftovers && status.success() && processes::has_descendants();
+                has_leftovers =
+                    job.keeps_leftovers && status.code().is_some() && processes::has_descendants();
                 let left_behind = if has_leftovers { Vec::new() } else { processes::end_descendants() };
                 watch.read_the_rest(has_leftovers);
                 segfaulted = status.signal() == Some(Signal::SIGSEGV as i32);

@@ -30,6 +30,10 @@ struct Listed {
 }
 
 pub async fn list(suite: &Suite, config: &Config, path: &str) -> Result<Vec<Case>> {
+    let mut options = config.args.iter().map(|argument| argument.split('=').next().unwrap_or_default());
+    if let Some(option) = options.find(|name| ["--shard-count", "--out", "-o"].contains(name)) {
+        bail!("`args` can't have {option}, since the farm chooses the cases and reads their output");
+    }
     let identity = suite.ask(&suite.executable(path, &["--libidentify"])).await?;
     let version = identity
         .text()

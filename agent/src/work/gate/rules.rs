@@ -74,10 +74,13 @@ impl Rules {
         self.room()[device] > 0
     }
 
-    /// Whether the job yields, and one that does not is waiting for its devices or clearing them.
+    /// Whether the job yields, and one that does not is waiting for its devices or locks, or clearing them.
     pub fn is_in_the_way(&self, job: &Needs) -> bool {
         let clearing = self.holders.values().filter(|holder| holder.overdue).map(|holder| &holder.needs);
-        let meets = |other: &Needs| other.devices.iter().any(|device| job.devices.contains(device));
+        let meets = |other: &Needs| {
+            other.devices.iter().any(|device| job.devices.contains(device))
+                || other.locks.iter().any(|lock| job.locks.contains(lock))
+        };
         job.yields() && self.waiting.values().chain(clearing).any(|other| !other.yields() && meets(other))
     }
 

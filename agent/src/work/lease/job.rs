@@ -71,7 +71,7 @@ impl<'a> Work<'a> {
         }
         self.announce().await;
         let place = Place {
-            keeps_leftovers: self.set_ups.contains(&*tasks[0].case.name),
+            keeps_leftovers: tasks[0].case.is_fixture() || self.set_ups.contains(&*tasks[0].case.name),
             ..Place::new(self.host, &pass)
         };
         if tasks[0].case.replay.is_some() || (self.repeats > 1 && !tasks[0].case.is_fixture()) {

@@ -46,17 +46,19 @@ pub async fn serve(host: Arc<Host>, device: usize, granted: Granted, queuing: on
         tasks.push(task);
     }
     let reporter = Reporter::new(&host.uplink, id, &tasks, probe != Probe::None);
+    // A chain that is cut short would miss its clean-up.
+    let yields = lease.yields && tasks.iter().all(|task| task.case.chain.is_none());
     let work = Work {
         host: &host,
         device,
         run: &run,
         lease: id,
         is_suspect: lease.suspect,
-        yields: lease.yields,
+        yields,
         probe,
         repeats: if probe == Probe::None { lease.repeats as usize } else { PROBE_REPEATS },
         // A device asks for other work only once it expects to have room.
-        case_time: Duration::from_millis(if lease.yields { 0 } else { lease.case_ms as u64 }),
+        case_time: Duration::from_millis(if yields { 0 } else { lease.case_ms as u64 }),
         set_ups: tasks
             .iter()
             .flat_map(|task| &task.case.chain)
@@ -70,7 +72,7 @@ pub async fn serve(host: Arc<Host>, device: usize, granted: Granted, queuing: on
     tokio::select! {
         () = work.carry_out(&tasks, doubts, queuing) => {}
         () = revoked.cancelled() => {}
-        () = host.gate.displaces(id), if work.yields => {}
+        () = host.gate.displaces(id), if yields => {}
         () = host.halted.cancelled() => {}
     }
     join_all(work.services.into_inner().unwrap().into_iter().map(Hired::end)).await;
